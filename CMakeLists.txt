@@ -1,0 +1,18 @@
+cmake_minimum_required(VERSION 3.20)
+project(vigil VERSION 0.1.0 LANGUAGES C ASM)
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
+add_compile_options(-Wall -Wextra -Wshadow -Werror -fno-strict-aliasing)
+add_compile_definitions(_GNU_SOURCE VIGIL_VERSION="${PROJECT_VERSION}")
+include_directories(src)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c src/*.S)
+list(FILTER core_sources EXCLUDE REGEX "/src/cli/")
+add_library(core STATIC ${core_sources})
+target_compile_options(core PRIVATE -fPIE)
+target_link_libraries(core PUBLIC Zydis dw elf iberty pthread)

@@ -1,0 +1,44 @@
+/* Small things that every module needs. Any thread may call them.
+ *
+ * The guest's x87 state and MXCSR stay in the CPU while the engine runs, so the engine does no
+ * floating-point arithmetic. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/param.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+/* Per-thread data at one fixed offset from %fs in every thread, where translated code can reach it. */
+#define PER_THREAD __thread __attribute__((tls_model("local-exec")))
+
+/* Ends the run with a message that says the fault is vigil's own. */
+_Noreturn void internal_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+#define INVARIANT(condition)                                                                                 \
+    (LIKELY(condition) ? (void)0 : internal_error("%s:%d: %s", __FILE_NAME__, __LINE__, #condition))
+
+/* These end the run when memory is exhausted. */
+void *allocate(size_t bytes); /* zeroed */
+void *reallocate(void *old, size_t bytes);
+/* Zeroed pages that cost nothing until touched. `address` is exact, or 0 for anywhere. */
+void *reserve_pages(uint64_t address, size_t bytes, int protection);
+
+/* A growable array. Zero-initialise it; free `items` when done. */
+#define ARRAY(type)                                                                                          \
+    struct {                                                                                                 \
+        type *items;                                                                                         \
+        size_t count, capacity;                                                                              \
+    }
+#define ARRAY_PUSH(array, ...)                                                                               \
+    do {                                                                                                     \
+        if ((array)->count == (array)->capacity) {                                                           \
+            (array)->capacity = (array)->capacity * 2 + 8;                                                   \
+            (array)->items =                                                                                 \
+                reallocate((array)->items, (array)->capacity * sizeof(__typeof__(*(array)->items)));         \
+        }                                                                                                    \
+        (array)->items[(array)->count++] = (__VA_ARGS__);                                                    \
+    } while (0)

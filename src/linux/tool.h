@@ -1,0 +1,52 @@
+/* What a tool is told about the process. Any member but `name` may be NULL. A hook runs on the guest thread
+ * concerned, outside translate_run, with vcpu.cpu exact and no lock held. */
+#pragma once
+
+#include "symbols/symbols.h"
+#include "translate/translate.h"
+
+struct syscall {
+    long number;
+    uint64_t args[6];
+    long result; /* after the call; -errno on failure */
+};
+
+struct tool {
+    const char *name;
+    /* Once, before the guest is mapped. Returns the instrumenter to translate with, or NULL. */
+    const struct instrumenter *(*init)(void);
+
+    /* The range now has fresh contents from the kernel, or is gone: mmap, munmap, brk, shmat, MADV_DONTNEED.
+     * For an unmapping it is called first, since another thread may be given the range at once. */
+    void (*memory_reset)(guest_addr start, size_t length);
+    /* mremap moved these bytes. memory_reset follows for the old range. */
+    void (*memory_moved)(guest_addr from, guest_addr to, size_t length);
+    /* The engine wrote these bytes for the guest, other than as a system call's result: a signal frame, a
+     * tid. */
+    void (*memory_written)(guest_addr start, size_t length);
+    void (*object_loaded)(struct object *object);
+
+    /* Returns the new thread's `tool_state`. `parent` is that of the creator, which waits; NULL for the
+     * first. */
+    void *(*thread_started)(const void *parent);
+    void (*thread_ending)(void);
+    /* In the child of a fork, for the `tool_state` of each thread that did not come along. */
+    void (*thread_lost)(void *state);
+
+    /* Around every system call, passed through or emulated. A restarted call gets `before` again. */
+    void (*before_syscall)(const struct syscall *call);
+    void (*after_syscall)(const struct syscall *call);
+
+    /* A signal frame was built at [frame, frame + length) and the registers are set for the handler. */
+    void (*signal_entered)(guest_addr frame, size_t length);
+    /* rt_sigreturn restored the registers from the frame at this address. */
+    void (*signal_returned)(guest_addr frame);
+    /* vcpu.fault is about to be delivered. */
+    void (*faulted)(bool guest_has_handler);
+
+    /* A request that the core does not know. True if it was the tool's. */
+    bool (*client_request)(const uint64_t words[6], uint64_t *answer);
+
+    /* The process is ending and every other thread is stopped for good. `fatal_signal` is 0 for an exit. */
+    void (*finish)(int fatal_signal);
+};

@@ -1,0 +1,28 @@
+/* The undefined bits of a thread's registers. They are exact at every instruction boundary, so code outside
+ * the cache may read and change them freely. Translated code reaches them through %fs. */
+#pragma once
+
+#include "tools/memcheck/shadow.h"
+#include "x86/cpu.h"
+
+enum { LANE_BYTES = 4, LANE_COUNT = VECTOR_BYTES / LANE_BYTES };
+
+struct register_shadow {
+    uint64_t gpr[GPR_COUNT]; /* that of rsp is always 0 */
+    uint64_t flags;          /* among STATUS_FLAGS */
+    uint64_t mask[MASK_COUNT];
+    /* 0: the lane is defined, whatever `vector` holds. 0xff: `vector` has its bits, which may still be 0. */
+    uint8_t lane_tracked[VECTOR_COUNT][LANE_COUNT];
+    /* Non-zero if any lane above the low 128 bits of registers 0 to 15 may be tracked. */
+    uint8_t uppers_tracked;
+    /* Zero only if all of `x87` and `x87_conditions` are. */
+    uint8_t x87_tracked;
+    uint16_t x87_conditions; /* C0 to C3, placed as in the status word */
+    uint8_t x87[8][16];      /* by physical register; MMX uses the low 8 bytes */
+    _Alignas(64) uint8_t vector[VECTOR_COUNT][VECTOR_BYTES];
+    /* Kept under --track-origins only. */
+    origin_id gpr_origin[GPR_COUNT], flags_origin, mask_origin[MASK_COUNT], x87_origin[8];
+    origin_id lane_origin[VECTOR_COUNT][LANE_COUNT];
+};
+
+extern PER_THREAD struct register_shadow register_shadow;

@@ -1,0 +1,99 @@
+/* The translator, as the layers above see it. Each guest thread runs on an engine thread of its own, and
+ * unless a comment says otherwise a function acts on the calling thread. */
+#pragma once
+
+#include <signal.h>
+#include <ucontext.h>
+
+#include "base/layout.h"
+#include "base/util.h"
+#include "x86/cpu.h"
+
+struct call_frame;
+
+/* One guest thread. The gates in gate.S know the offsets of the fields up to `call_top`. */
+struct vcpu {
+    struct cpu
+        cpu; /* exact whenever translate_run has returned, and inside a replacement (bar vectors and flags) */
+    /* Non-zero makes translate_run return STOP_INTERRUPTED. The caller clears it. */
+    volatile uint32_t interrupted;
+    uint32_t exit_taken;
+    uint64_t engine_sp, resume_at, branch_target, previous_sp, saved_flags;
+    uint64_t spill[GPR_COUNT];
+    struct call_frame *call_top;
+    struct call_stack *calls;
+    guest_addr stack_low, stack_high; /* the stack that the thread was born on */
+    siginfo_t fault;                  /* after STOP_FAULT: as the kernel would give it to the guest */
+    uint64_t fault_trap, fault_error; /* REG_TRAPNO and REG_ERR */
+};
+
+extern PER_THREAD struct vcpu vcpu;
+
+enum stop_reason {
+    STOP_SYSCALL,        /* rip is past the instruction; rcx and r11 are set as the CPU sets them */
+    STOP_INTERRUPTED,    /* at an instruction boundary */
+    STOP_FAULT,          /* see vcpu.fault; rip is what the guest's handler should see */
+    STOP_CLIENT_REQUEST, /* rip is past the marker; rax points to six words; the answer goes in rdx */
+    STOP_CACHE_FULL,     /* stop every thread and call translate_flush */
+};
+
+enum code_kind {
+    CODE_NONE,       /* not mapped */
+    CODE_FORBIDDEN,  /* mapped, but not executable */
+    CODE_STABLE,     /* can change only after a call that leads to translate_invalidate */
+    CODE_CHANGEABLE, /* writable, or shared and so perhaps written elsewhere: translations check their bytes
+                      */
+};
+
+/* What lies at `pc`; `*end` receives an address up to which the same holds. Never called under the cache's
+ * lock. */
+typedef enum code_kind code_query(guest_addr pc, guest_addr *end);
+
+struct instrumenter;
+
+/* Once, after cpu_detect. `instrumenter` is NULL to run the guest bare. */
+void translate_init(code_query *query, const struct instrumenter *instrumenter);
+
+/* Brackets a guest thread's life. Fill vcpu.cpu, stack_low and stack_high before the start. */
+void translate_thread_start(void);
+void translate_thread_end(void);
+
+/* Runs the guest from vcpu.cpu until it needs the caller. */
+enum stop_reason translate_run(void);
+
+/* Call after the mapping, protection or content of the range has changed. Any thread; cheap where no code is.
+ */
+void translate_invalidate(guest_addr start, size_t length);
+/* Every other thread must be outside translate_run. */
+void translate_flush(void);
+
+/* --- For the engine's signal handler, which must run on an alternate stack and then return. --- */
+
+/* Sets vcpu.interrupted, and sees to it that translate_run returns at the next instruction boundary. It gets
+ * there by single steps, so SIGTRAP must be unblocked in the context that the handler returns to. */
+void translate_interrupt(ucontext_t *context);
+
+/* Offers a SIGSEGV, SIGBUS, SIGILL, SIGFPE or SIGTRAP that the CPU raised. True: it was the translator's own,
+ * or the guest's (in translated code or in a replacement), in which case translate_run returns STOP_FAULT. */
+bool translate_catch(const siginfo_t *info, ucontext_t *context);
+
+/* --- Keeping the call stack true. --- */
+
+/* vcpu.cpu is set up to enter a handler, whose return address is `restorer`; it was at this pc and sp. */
+void translate_signal_entered(guest_addr interrupted_pc, guest_addr interrupted_sp, guest_addr restorer);
+/* vcpu.cpu has been restored by an rt_sigreturn that was made with this stack pointer. */
+void translate_signal_returned(guest_addr sigreturn_sp);
+
+/* --- Replacing guest functions. --- */
+
+/* Runs in place of a guest function, with the arguments in `cpu` and cpu->rip at its entry. Returns true with
+ * the result in rax, or false to have the guest's own code run after all. It may touch guest memory directly
+ * while it holds no lock: a fault there is the guest's, at the function's entry with `cpu` as it then is. */
+typedef bool replacement(struct cpu *cpu);
+
+/* `entry` need not be mapped. Lasts until translate_forget_replacements covers it. Any thread. */
+void translate_replace(guest_addr entry, replacement *function);
+void translate_forget_replacements(guest_addr start, size_t length);
+
+/* Logs the figures of --stats=yes. */
+void translate_log_stats(void);
