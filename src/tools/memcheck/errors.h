@@ -11,3 +11,6 @@ void error_undefined_value(size_t size, origin_id origin);
 /* `parameter` is such as "write(buf)". */
 void error_syscall_value(const char *parameter, origin_id origin);
 void error_syscall_memory(const char *parameter, guest_addr first_bad, bool inaccessible, origin_id origin);
+
+/* `length` is 0 for a function that takes none, such as strcpy. `function` must last. */
+void error_overlap(const char *function, guest_addr to, guest_addr from, size_t length);
