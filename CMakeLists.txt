@@ -1,5 +1,8 @@
-cmake_minimum_required(VERSION 3.20)
-project(vigil VERSION 0.1.0 LANGUAGES C ASM)
+cmake_minimum_required(VERSION 3.22)
+project(vigil VERSION 0.1.0 LANGUAGES C ASM
+        DESCRIPTION "Fast memory checker for unmodified x86-64 Linux programs")
+
+option(BUILD_TESTING "Build the tests" ON)
 
 set(CMAKE_C_STANDARD 17)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
@@ -7,12 +10,35 @@ if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo)
 endif()
 set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
-add_compile_options(-Wall -Wextra -Wshadow -Werror -fno-strict-aliasing)
+add_compile_options(-Wall -Wextra -Wshadow -Werror -fno-strict-aliasing -fPIE -ffunction-sections)
 add_compile_definitions(_GNU_SOURCE VIGIL_VERSION="${PROJECT_VERSION}")
+add_link_options(LINKER:--gc-sections)
 include_directories(src)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c src/*.S)
-list(FILTER core_sources EXCLUDE REGEX "/src/cli/")
+list(FILTER core_sources EXCLUDE REGEX "^${PROJECT_SOURCE_DIR}/src/cli/")
 add_library(core STATIC ${core_sources})
-target_compile_options(core PRIVATE -fPIE)
-target_link_libraries(core PUBLIC Zydis dw elf iberty pthread)
+# Every shared library adds to the start-up of every run, so those that come as archives are linked in.
+target_link_libraries(core PUBLIC Zydis libdw.a libelf.a libiberty.a libz.a liblzma.a libbz2.a libzstd.a)
+
+# The build tree is laid out like an installed one: the launcher finds the engine by a relative path.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/src/cli/launcher.c)
+    add_executable(vigil src/cli/launcher.c)
+    target_link_options(vigil PRIVATE -static)
+endif()
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/src/cli/engine.c)
+    add_executable(vigil-engine src/cli/engine.c)
+    target_link_libraries(vigil-engine PRIVATE core)
+    target_link_options(vigil-engine PRIVATE -pie LINKER:-z,now,-z,noexecstack,--as-needed)
+    set_target_properties(vigil-engine PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/vigil)
+endif()
+# Notices new programs without a manual run of cmake.
+file(GLOB programs CONFIGURE_DEPENDS src/cli/*.c)
+
+if(BUILD_TESTING)
+    enable_testing()
+    add_subdirectory(tests)
+endif()
