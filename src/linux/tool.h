@@ -47,6 +47,8 @@ struct tool {
     /* A request that the core does not know. True if it was the tool's. */
     bool (*client_request)(const uint64_t words[6], uint64_t *answer);
 
+    /* The guest asked to exit and every other thread is stopped for good. The hook may use guest_call. */
+    void (*exiting)(void);
     /* The process is ending and every other thread is stopped for good. `fatal_signal` is 0 for an exit. */
     void (*finish)(int fatal_signal);
 };

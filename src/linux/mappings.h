@@ -1,0 +1,57 @@
+/* The map of the guest's address space, and safe access to its memory. All bounds are [start, end).
+ * Any thread may call, holding no lock of RANK_MAPPINGS or above. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/mman.h>
+
+#include "base/layout.h"
+
+enum mapping_kind {
+    MAPPING_ANONYMOUS, /* the stacks of all threads but the first are among these */
+    MAPPING_FILE,
+    MAPPING_DEVICE, /* reading it may have effects */
+    MAPPING_SYSTEM_V,
+    MAPPING_BREAK,
+    MAPPING_MAIN_STACK,
+    MAPPING_KERNEL, /* the vDSO and its data, an io_setup ring */
+    MAPPING_ARENA,
+    MAPPING_STUBS,
+};
+
+struct mapping {
+    guest_addr start, end;
+    const char *path; /* of a file or device, else NULL; lasts for the whole run */
+    uint64_t offset;  /* of `start`, in the file or segment */
+    enum mapping_kind kind;
+    uint8_t protection; /* PROT_READ, PROT_WRITE, PROT_EXEC */
+    bool shared;
+};
+
+/* False if the address is not mapped. */
+bool mapping_at(guest_addr address, struct mapping *found);
+
+/* The first mapping that ends above `address`. To visit all:
+ *     for (struct mapping m = {0}; mapping_next(m.end, &m);) */
+bool mapping_next(guest_addr address, struct mapping *found);
+
+/* How many bytes from `start` on, up to `length`, are mapped and allow every access in `protection`. */
+size_t mapped_length(guest_addr start, size_t length, int protection);
+
+/* Enters a range that a tool has itself mapped, readable and writable, for its allocator. */
+void mappings_add_arena(guest_addr start, size_t length);
+
+/* Maps readable and executable guest pages full of `int3`, low, to serve as the addresses of replacements. */
+guest_addr mappings_add_stubs(size_t length);
+
+/* Whether the guest's RLIMIT_AS and RLIMIT_DATA allow this many bytes on top of its mappings, the arena
+ * aside. Takes no lock, and is cheap. */
+bool mappings_within_limits(size_t more_bytes);
+
+/* These take no lock and never fault. They return false if any byte is out of the guest's reach, and tell no
+ * tool what they did. */
+bool guest_read(void *to, guest_addr from, size_t length);
+bool guest_write(guest_addr to, const void *from, size_t length);
+/* The length of the string, which is copied with its terminator; -EFAULT; or -ENAMETOOLONG. */
+long guest_read_string(char *to, guest_addr from, size_t capacity);
