@@ -10,13 +10,19 @@ if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo)
 endif()
 set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
-add_compile_options(-Wall -Wextra -Wshadow -Werror -fno-strict-aliasing -fPIE -ffunction-sections)
+add_compile_options(-Wall -Wextra -Wshadow -fno-strict-aliasing -fPIE -ffunction-sections)
+# The same code on every distribution, whatever hardening its compiler adds unasked.
+add_compile_options(-U_FORTIFY_SOURCE -fno-stack-protector -fcf-protection=none)
+# A newer compiler's new warnings must not stop a user's build.
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_C_COMPILER_VERSION VERSION_LESS 13)
+    add_compile_options(-Werror)
+endif()
 add_compile_definitions(_GNU_SOURCE VIGIL_VERSION="${PROJECT_VERSION}")
 add_link_options(LINKER:--gc-sections)
 include_directories(src)
 
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c src/*.S)
-list(FILTER core_sources EXCLUDE REGEX "^${PROJECT_SOURCE_DIR}/src/cli/")
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.c src/*.S)
+list(FILTER core_sources EXCLUDE REGEX "^src/cli/")
 add_library(core STATIC ${core_sources})
 # Every shared library adds to the start-up of every run, so those that come as archives are linked in.
 target_link_libraries(core PUBLIC Zydis libdw.a libelf.a libiberty.a libz.a liblzma.a libbz2.a libzstd.a)

@@ -1,4 +1,3 @@
-find_program(PYTHON python3 REQUIRED)
 set(vigil ${PROJECT_BINARY_DIR}/bin/vigil)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
@@ -14,7 +13,7 @@ endforeach()
 
 function(add_cases folder mode)
     add_test(NAME cases-${folder}-${mode}
-             COMMAND ${PYTHON} cases/run --tool-cmd "'${vigil}'" ${ARGN} cases/${folder}
+             COMMAND python3 cases/run --tool-cmd "'${vigil}'" ${ARGN} cases/${folder}
              WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
     set_tests_properties(cases-${folder}-${mode} PROPERTIES TIMEOUT 900 PROCESSORS 2)
 endfunction()
@@ -33,7 +32,7 @@ file(GLOB cli_tests CONFIGURE_DEPENDS cli/test_*.py)
 foreach(source IN LISTS cli_tests)
     cmake_path(GET source STEM module)
     string(REGEX REPLACE "^test_" "cli-" name ${module})
-    add_test(NAME ${name} COMMAND ${PYTHON} -B -m unittest ${module}
+    add_test(NAME ${name} COMMAND python3 -B -m unittest ${module}
              WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/cli)
     set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT VIGIL_BUILD=${PROJECT_BINARY_DIR})
 endforeach()

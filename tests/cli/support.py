@@ -65,7 +65,7 @@ class VigilTest(unittest.TestCase):
         return self.run_command(VIGIL, *arguments, **options)
 
     def compile(self, source, *flags, name="guest.c", compiler=None):
-        """Build a Path, or source text saved as `name`, with `-g -O0` and then `flags`. Return the program."""
+        """Build a Path, or source text saved as `name`, with `-g -O0` then `flags`; return the program."""
         path = source if isinstance(source, Path) else self.write(name, source)
         program = self.folder / path.stem
         compiler = compiler or COMPILERS[path.suffix]
