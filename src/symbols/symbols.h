@@ -38,3 +38,50 @@ void object_for_each_function(struct object *object, void (*visit)(const struct 
 void symbols_label(guest_addr pc, const char *name, struct object *object);
 
 code_ref symbols_ref(guest_addr pc);
+
+static inline guest_addr code_ref_address(code_ref ref)
+{
+    return ref & ((1UL << CODE_REF_SHIFT) - 1);
+}
+
+/* The loaded object whose segments span `address`, or NULL. */
+struct object *symbols_object_at(guest_addr address);
+
+/* --- Describing addresses. These may read debug information. What they return lasts for the whole run. ---
+ */
+
+/* A string is NULL, and the line 0, where it is not known. */
+struct frame {
+    guest_addr address;
+    const char *function;     /* as shown: demangled, unless --demangle=no */
+    const char *linkage_name; /* as suppressions name it */
+    const char *object, *directory, *file;
+    unsigned line;
+    unsigned offset; /* from the start of the function that was not inlined */
+    bool is_inlined; /* into the next frame */
+};
+
+/* The frames at one code address, innermost first: the inlined calls, then the real function. At least one.
+ */
+const struct frame *symbols_describe(code_ref ref, size_t *count);
+
+/* The data symbol that holds `address`, and the offset into it. NULL if there is none. */
+const char *symbols_data_name(guest_addr address, size_t *offset);
+
+/* "Text", "Data", "BSS", "GOT", "PLT" or "GOTPLT", if `address` lies in that section of `*object`; else NULL.
+ */
+const char *symbols_section_name(guest_addr address, struct object **object);
+
+/* A place in a variable, for --read-var-info. */
+struct variable {
+    char *path;       /* such as "table[3].name"; the caller frees it */
+    bool is_whole;    /* the path is just the variable's name */
+    size_t offset;    /* into what the path names */
+    const char *file; /* of the declaration, without its directory; may be NULL */
+    unsigned line;
+};
+
+bool symbols_find_global(guest_addr address, struct variable *found);
+/* Among the locals of the frame that is running `pc`. `frame_address` is the stack pointer before the call
+ * that made the frame: 8 above its return address. */
+bool symbols_find_local(guest_addr address, code_ref pc, guest_addr frame_address, struct variable *found);

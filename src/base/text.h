@@ -1,0 +1,40 @@
+/* Strings: building them, and matching them against patterns. */
+#pragma once
+
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
+
+/* A growable string. Zero-initialise it; `chars` is NULL until something is added, and then ends with NUL. */
+struct text {
+    char *chars;
+    size_t length, capacity;
+};
+
+void text_add(struct text *text, const char *string);
+void text_add_bytes(struct text *text, const char *bytes, size_t length);
+void text_format(struct text *text, const char *format, ...) PRINTF_LIKE(2);
+void text_vformat(struct text *text, const char *format, va_list arguments);
+/* Frees the characters and leaves the text empty. */
+void text_free(struct text *text);
+
+/* Each returns a string for the caller to free. */
+char *format_string(const char *format, ...) PRINTF_LIKE(1);
+char *copy_string(const char *string);
+
+/* `value` with commas between thousands. The result lasts to the end of the enclosing block. */
+#define WITH_COMMAS(value) format_with_commas((char[27]){0}, value)
+const char *format_with_commas(char buffer[27], uint64_t value);
+
+/* Cuts white space off both ends, in place. */
+char *trim(char *string);
+bool starts_with(const char *string, const char *prefix);
+/* What follows the last slash. */
+const char *base_name(const char *path);
+uint64_t hash_string(const char *string);
+
+/* Whether all of `string` matches. In the pattern `*` stands for any run of bytes and `?` for one. */
+bool pattern_matches(const char *pattern, const char *string);
