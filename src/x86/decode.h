@@ -1,5 +1,6 @@
 /* Decoding. Zydis decodes each distinct run of prefixes, opcode, ModRM and SIB once, into a form that lasts
- * for the whole run; an instruction is a form plus its displacement and immediates. Any thread may call. */
+ * for the whole run; an instruction is a form plus its displacement and immediates. The immediate of a vector
+ * instruction belongs to its form, and so does whether a shift's is 0. Any thread may call. */
 #pragma once
 
 #include <Zydis/Mnemonic.h>
@@ -46,7 +47,8 @@ struct x86_operand {
     uint8_t reg;        /* its number in its register file; ah is RAX at offset 1 */
     uint8_t offset;     /* of the first byte used within the register */
     bool read, written; /* one that may keep its old value is both */
-    uint16_t size;      /* bytes */
+    uint8_t element;    /* bytes in each element of a vector, or 0 */
+    uint16_t size;      /* bytes; a VEX or EVEX write also zeroes the rest of its vector register */
 };
 
 /* The explicit memory operand: through ModRM, or the 64-bit offset of `mov moffs`. */
@@ -74,9 +76,16 @@ struct x86_form {
     bool has_rex, locked, repeated;
     bool writes_memory; /* may, through any operand, explicit or not */
     bool writes_rsp; /* as an explicit operand, or by leave or enter; not merely by push, pop, call or ret */
-    uint16_t gprs_used;    /* a bit for each register that it reads, writes or addresses with, in any way */
-    uint16_t flags_read;   /* among STATUS_FLAGS */
-    uint16_t flags_killed; /* those that never keep their old value: none for a shift by cl */
+    uint16_t gprs_used;     /* a bit for each register that it reads, writes or addresses with, in any way */
+    uint16_t flags_read;    /* among STATUS_FLAGS */
+    uint16_t flags_killed;  /* those that never keep their old value: none for a shift by cl */
+    uint16_t flags_written; /* those that may change, or that the architecture leaves undefined */
+    bool uses_x87;          /* or MMX */
+    bool may_skip_write;    /* bsf, cmpxchg: even the upper half of a 32-bit destination may be kept */
+    uint8_t write_mask;     /* the EVEX mask register, which is not among the operands; 0: none */
+    bool zeroing;           /* elements that `write_mask` leaves out become 0 */
+    bool broadcast;         /* the memory operand is one element, which EVEX repeats */
+    uint8_t vector_bytes;   /* the VEX or EVEX vector length, or 0 */
     struct x86_address address;
     /* In Intel order, the visible operands first and then implicit registers. Flags, rip, the stack pointer
      * and slot of push, pop, call and ret, and the memory of string instructions are left out. */
