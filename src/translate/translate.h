@@ -22,6 +22,9 @@ struct vcpu {
     uint64_t spill[GPR_COUNT];
     struct call_frame *call_top;
     struct call_stack *calls;
+    /* Memory from here up to the red zone is dead stack. It is stack_low while the thread is known to run on
+     * that stack, and above every address while it runs on another, such as a coroutine's. */
+    guest_addr stack_floor;
     guest_addr stack_low, stack_high; /* the stack that the thread was born on */
     siginfo_t fault;                  /* after STOP_FAULT: as the kernel would give it to the guest */
     uint64_t fault_trap, fault_error; /* REG_TRAPNO and REG_ERR */
@@ -45,9 +48,9 @@ enum code_kind {
                       */
 };
 
-/* What lies at `pc`; `*end` receives an address up to which the same holds. Never called under the cache's
+/* What lies at `pc`; the same holds throughout [*start, *end). Never called under the cache's
  * lock. */
-typedef enum code_kind code_query(guest_addr pc, guest_addr *end);
+typedef enum code_kind code_query(guest_addr pc, guest_addr *start, guest_addr *end);
 
 struct instrumenter;
 
