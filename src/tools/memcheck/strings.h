@@ -22,6 +22,6 @@ struct string_function {
 };
 
 /* Offer each function symbol of a C library or static program. Returns the row that replaces it, or NULL.
- * Aliases share a row, whose `name` is the one to show in a stack. Any thread may call. */
+ * Its `name`, which aliases share, is the one to show in a stack. Any thread may call. */
 const struct string_function *string_function_for(const struct function_symbol *symbol,
                                                   const struct object *object);

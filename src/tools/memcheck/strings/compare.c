@@ -1,0 +1,196 @@
+/* The functions that compare. Their results are glibc's and musl's: the difference of the first unequal
+ * bytes, or -1 and 1 for wide characters. */
+#include <locale.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "tools/memcheck/strings/check.h"
+#include "tools/memcheck/strings/functions.h"
+
+enum ending { AT_LIMIT, AT_TERMINATOR };
+
+ALWAYS_INLINE size_t bytes_left_in_page(guest_addr address)
+{
+    return PAGE_BYTES - address % PAGE_BYTES;
+}
+
+/* The offset of the first character that differs or ends the strings, or else `limit` or more. It reads
+ * ahead only within pages that a byte-wise comparison reads. */
+ALWAYS_INLINE size_t common_prefix(guest_addr left, guest_addr right, size_t limit, size_t unit,
+                                   enum ending ending)
+{
+    size_t offset = 0;
+    while (offset < limit) {
+        size_t room = MIN(bytes_left_in_page(left + offset), bytes_left_in_page(right + offset));
+        if (UNLIKELY(room < 16)) {
+            uint32_t character = character_at(left + offset, unit);
+            if (character != character_at(right + offset, unit) || (ending == AT_TERMINATOR && !character))
+                break;
+            offset += unit;
+            continue;
+        }
+        size_t end = MIN(offset + room - 15, limit);
+        do {
+            __m128i characters = load_vector(guest_pointer(left + offset)), zero = _mm_setzero_si128();
+            __m128i same = _mm_cmpeq_epi8(characters, load_vector(guest_pointer(right + offset)));
+            if (ending == AT_TERMINATOR)
+                same &=
+                    ~(unit == NARROW ? _mm_cmpeq_epi8(characters, zero) : _mm_cmpeq_epi32(characters, zero));
+            unsigned stops = _mm_movemask_epi8(same) ^ 0xffff;
+            if (stops)
+                return offset + align_down(__builtin_ctz(stops), unit);
+            offset += 16;
+        } while (offset < end);
+    }
+    return offset;
+}
+
+ALWAYS_INLINE void check_comparison(guest_addr left, guest_addr right, size_t length, size_t unit)
+{
+    if (length && UNLIKELY(!is_clean(left, length) || !is_clean(right, length)))
+        report_comparison(left, right, length, unit);
+}
+
+/* `limit_use` is LENGTH if rdx limits the characters compared. */
+ALWAYS_INLINE bool compare(struct cpu *cpu, enum argument_use limit_use, size_t unit, enum ending ending)
+{
+    check_arguments(POINTER, POINTER, limit_use);
+    guest_addr left = cpu->gpr[RDI], right = cpu->gpr[RSI];
+    size_t limit = limit_use == LENGTH ? count_bytes(cpu->gpr[RDX], unit) : SIZE_MAX;
+    size_t offset = common_prefix(left, right, limit, unit, ending);
+    if (offset >= limit) {
+        check_comparison(left, right, limit, unit);
+        return give(cpu, 0);
+    }
+    check_comparison(left, right, offset + unit, unit);
+    int32_t first = character_at(left + offset, unit), second = character_at(right + offset, unit);
+    return give(cpu, (uint32_t)(unit == NARROW ? first - second : (first > second) - (first < second)));
+}
+
+bool replace_memcmp(struct cpu *cpu)
+{
+    return compare(cpu, LENGTH, NARROW, AT_LIMIT);
+}
+
+bool replace_wmemcmp(struct cpu *cpu)
+{
+    return compare(cpu, LENGTH, WIDE, AT_LIMIT);
+}
+
+bool replace_strcmp(struct cpu *cpu)
+{
+    return compare(cpu, UNUSED, NARROW, AT_TERMINATOR);
+}
+
+bool replace_strncmp(struct cpu *cpu)
+{
+    return compare(cpu, LENGTH, NARROW, AT_TERMINATOR);
+}
+
+bool replace_wcscmp(struct cpu *cpu)
+{
+    return compare(cpu, UNUSED, WIDE, AT_TERMINATOR);
+}
+
+bool replace_wcsncmp(struct cpu *cpu)
+{
+    return compare(cpu, LENGTH, WIDE, AT_TERMINATOR);
+}
+
+/* --- Without regard to case, by the tables of the guest's glibc. --- */
+
+static _Atomic guest_addr case_table_locator;
+/* Of the table's pointer from the thread pointer; 0 until it is known. */
+static _Atomic int64_t case_table_offset;
+
+void note_case_table_locator(guest_addr function)
+{
+    guest_addr none = 0;
+    atomic_compare_exchange_strong(&case_table_locator, &none, function);
+}
+
+/* The locator adds a constant to the thread pointer. It takes that from the GOT, which is filled only after
+ * loading, or in a static program from the instruction itself. Returns 0 for code of any other form. */
+static int64_t decode_case_table_offset(const uint8_t *code)
+{
+    enum { SEARCHED_BYTES = 24, OPCODE_BYTES = 3 };
+    static const struct {
+        uint8_t opcode[OPCODE_BYTES];
+        bool from_memory;
+    } forms[] = {
+        {{0x48, 0x8b, 0x05}, true},  /* mov rax, [rip + operand] */
+        {{0x48, 0x03, 0x05}, true},  /* add rax, [rip + operand] */
+        {{0x48, 0xc7, 0xc0}, false}, /* mov rax, operand */
+        {{0x48, 0x81, 0xc0}, false}, /* add rax, operand */
+        {{0x48, 0x8d, 0x80}, false}, /* lea rax, [rax + operand] */
+    };
+    for (const uint8_t *at = code; at < code + SEARCHED_BYTES; at++)
+        for (size_t i = 0; i < COUNT_OF(forms); i++)
+            if (memcmp(at, forms[i].opcode, OPCODE_BYTES) == 0) {
+                int32_t operand = *(const int32_t *)(at + OPCODE_BYTES);
+                const uint8_t *next = at + OPCODE_BYTES + sizeof operand;
+                return forms[i].from_memory ? *(const int64_t *)(next + operand) : operand;
+            }
+    return 0;
+}
+
+/* NULL stands for the C locale. */
+static const int *thread_case_table(const struct cpu *cpu)
+{
+    int64_t offset = atomic_load_explicit(&case_table_offset, memory_order_relaxed);
+    if (UNLIKELY(!offset) && case_table_locator)
+        case_table_offset = offset = decode_case_table_offset(guest_pointer(case_table_locator));
+    return offset && cpu->fs_base ? *(const int **)guest_pointer(cpu->fs_base + offset) : NULL;
+}
+
+static const int *locale_case_table(guest_addr locale)
+{
+    return ((locale_t)guest_pointer(locale))->__ctype_tolower;
+}
+
+ALWAYS_INLINE int lower_case(const int *table, int character)
+{
+    return table                                  ? table[character]
+           : character >= 'A' && character <= 'Z' ? character - 'A' + 'a'
+                                                  : character;
+}
+
+static bool compare_caseless(struct cpu *cpu, enum argument_use limit_use, const int *table)
+{
+    check_arguments(POINTER, POINTER, limit_use);
+    guest_addr left = cpu->gpr[RDI], right = cpu->gpr[RSI];
+    size_t limit = limit_use == LENGTH ? cpu->gpr[RDX] : SIZE_MAX, offset = 0;
+    int difference = 0;
+    while (offset < limit) {
+        offset += common_prefix(left + offset, right + offset, limit - offset, NARROW, AT_TERMINATOR);
+        if (offset >= limit)
+            break;
+        int first = character_at(left + offset, NARROW), second = character_at(right + offset, NARROW);
+        difference = lower_case(table, first) - lower_case(table, second);
+        offset++;
+        if (difference || !first)
+            break;
+    }
+    check_comparison(left, right, MIN(offset, limit), NARROW);
+    return give(cpu, (uint32_t)difference);
+}
+
+bool replace_strcasecmp(struct cpu *cpu)
+{
+    return compare_caseless(cpu, UNUSED, thread_case_table(cpu));
+}
+
+bool replace_strncasecmp(struct cpu *cpu)
+{
+    return compare_caseless(cpu, LENGTH, thread_case_table(cpu));
+}
+
+bool replace_strcasecmp_l(struct cpu *cpu)
+{
+    return compare_caseless(cpu, UNUSED, locale_case_table(cpu->gpr[RDX]));
+}
+
+bool replace_strncasecmp_l(struct cpu *cpu)
+{
+    return compare_caseless(cpu, LENGTH, locale_case_table(cpu->gpr[RCX]));
+}
