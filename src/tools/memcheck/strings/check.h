@@ -6,6 +6,7 @@
 #include <wchar.h>
 
 #include "tools/memcheck/x86/registers.h"
+#include "translate/translate.h"
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
@@ -45,7 +46,8 @@ ALWAYS_INLINE bool is_clean(guest_addr start, size_t length)
  * dead stack nor in the red zone. Its shadow may then be copied or overwritten as it is. */
 ALWAYS_INLINE bool is_plain(guest_addr start, size_t length)
 {
-    if (start < vcpu.cpu.gpr[RSP] && start < vcpu.stack_high && start + length > vcpu.stack_low)
+    if (start < vcpu.cpu.gpr[RSP] &&
+        start + length > MIN(vcpu.stack_floor, vcpu.cpu.gpr[RSP] - RED_ZONE_BYTES))
         return false;
     const uint8_t *shadow = shadow_of(start);
     if (length <= 16)
