@@ -35,6 +35,8 @@ void shadow_set_no_access(guest_addr start, size_t length);
 void shadow_define_accessible(guest_addr start, size_t length);
 /* As the guest's memmove would, origins included: inaccessible bytes stay so, and read as defined. */
 void shadow_move(guest_addr to, guest_addr from, size_t length);
+/* For mremap: whole pages take their state along, inaccessible bytes included. */
+void shadow_move_pages(guest_addr to, guest_addr from, size_t length);
 
 /* The offset of the first byte that the calling thread may not access, or `length`. Such a byte is marked so,
  * lies at or past GUEST_END, or is in the thread's stack below the red zone. Unmapped memory is not noticed.
@@ -51,3 +53,11 @@ uint64_t shadow_store(guest_addr start, size_t length, const uint8_t *bits, orig
 /* The stack pointer at the latest store into this thread's red zone, or 0. The next return repaints that
  * zone. Each function above that defines memory there sets it. */
 extern PER_THREAD guest_addr red_zone_written_at;
+
+/* A coroutine's or a signal handler's stack. If it lies within the calling thread's own, then the frames
+ * below it are alive while it is in use. */
+void shadow_note_inner_stack(guest_addr start, size_t length);
+
+/* Whether the side table lists anything. While it does not, writing SHADOW_ESCAPE makes a byte inaccessible.
+ */
+extern _Atomic bool shadow_has_escapes;

@@ -1,0 +1,18 @@
+/* Fills ranges of the shadow and of the origins, knowing nothing of what the bytes mean. A long range is not
+ * written: a file full of the pattern is mapped over it, so it costs memory only where it is changed later.
+ * Addresses are the guest's, and ranges lie below GUEST_END. Any thread may call. */
+#pragma once
+
+#include "tools/memcheck/shadow.h"
+
+/* The shadow of [ARENA_START, DENSE_ARENA_END) sits in huge pages, and is only ever written. */
+#define DENSE_ARENA_END (ARENA_START + (1UL << 39))
+
+void paint_init(void);
+void paint_shadow(guest_addr start, size_t length, uint8_t value);
+void paint_origins(guest_addr start, size_t length, origin_id origin);
+/* Copies the shadow, and the origins of undefined bytes, between whole pages that do not overlap. */
+void paint_move_pages(guest_addr to, guest_addr from, size_t length);
+
+/* The offset of the first byte that is not `value`, or `length`. */
+size_t first_other_byte(const uint8_t *bytes, size_t length, uint8_t value);
