@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Read `fd` afresh for each use: descriptor_vacate may change it. The structure must not move while open. */
 struct descriptor {
@@ -25,3 +26,7 @@ void descriptor_vacate(int fd);
  * seen by the guest, and is closed afterwards. The job may not log or take an engine lock. False if no
  * thread could be made. */
 bool descriptors_run_apart(void (*job)(void *), void *context);
+
+/* For the calling thread, with the signals that libc keeps for itself. Returns the mask to restore. */
+uint64_t block_all_signals(void);
+void restore_signals(uint64_t mask);

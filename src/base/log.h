@@ -23,5 +23,7 @@ bool log_is_terminal(void);
 void log_add_prefixed(struct text *out, char mark, const char *lines);
 /* Writes the text as it is, in one piece, and frees it. */
 void log_write(struct text *text);
+/* Writes what the guest prints, behind `**PID** `. A line may be left open for the next call. */
+void log_client(const char *message);
 /* Appends the time since the start, as DD:HH:MM:SS.mmm. */
 void log_add_elapsed(struct text *out);

@@ -7,7 +7,7 @@
 /* Zero-initialise it. */
 struct output {
     struct descriptor descriptor;
-    bool is_open;
+    bool is_open, has_failed;
     const char *name; /* "log" for --log-file, --log-fd and --log-socket */
     const struct destination *destination;
     char *path; /* of a file */
@@ -16,11 +16,16 @@ struct output {
 /* Ends the run with one line if the destination cannot be opened. A file is emptied unless `continues`. */
 void output_open(struct output *output, const char *name, const struct destination *destination,
                  bool continues);
+void output_close(struct output *output);
 /* In the child of a fork: closes the output under --child-silent-after-fork, or else moves to a new file if
- * the name now expands differently, and says whether it did. */
+ * the name has %p in it, and says whether it did. */
 bool output_forked(struct output *output);
-/* Writes all of it, or drops it if the output is closed or broken. Raises no signal in the guest. */
+/* Drops the bytes if the output is closed or broken. A file that fails is named once on the standard error.
+ */
 void output_write(struct output *output, const char *bytes, size_t length);
+
+/* Writes all of it, and raises no signal in the guest. False, with errno set, on failure. */
+bool write_quietly(int fd, const char *bytes, size_t length);
 
 /* Expands %p, %n, %q{VAR} and %% in the value of `option`, into a path that is absolute, from the directory
  * that the run started in. The caller frees it. Ends the run with one line if the value is malformed. */

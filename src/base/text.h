@@ -18,6 +18,14 @@ void text_add(struct text *text, const char *string);
 void text_add_bytes(struct text *text, const char *bytes, size_t length);
 void text_format(struct text *text, const char *format, ...) PRINTF_LIKE(2);
 void text_vformat(struct text *text, const char *format, va_list arguments);
+/* In a function that takes `format, ...`: appends those. */
+#define TEXT_FORMAT_REST(text, format)                                                                       \
+    do {                                                                                                     \
+        va_list rest;                                                                                        \
+        va_start(rest, format);                                                                              \
+        text_vformat(text, format, rest);                                                                    \
+        va_end(rest);                                                                                        \
+    } while (0)
 /* Frees the characters and leaves the text empty. */
 void text_free(struct text *text);
 
@@ -31,6 +39,8 @@ const char *format_with_commas(char buffer[27], uint64_t value);
 
 /* Cuts white space off both ends, in place. */
 char *trim(char *string);
+/* Cuts the next line, ended by LF, CRLF or CR, off `*rest`. NULL at the end. */
+char *next_line(char **rest);
 bool starts_with(const char *string, const char *prefix);
 /* What follows the last slash. */
 const char *base_name(const char *path);

@@ -1,0 +1,65 @@
+#include "base/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <iconv.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "base/util.h"
+
+static char start_directory[PATH_MAX];
+
+__attribute__((constructor)) static void note_start_directory(void)
+{
+    if (!getcwd(start_directory, sizeof start_directory))
+        start_directory[0] = '.';
+}
+
+char *absolute_path(const char *path)
+{
+    return *path == '/' ? copy_string(path) : format_string("%s/%s", start_directory, path);
+}
+
+static char *from_utf16(struct text *text)
+{
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if ((intptr_t)converter == -1)
+        return NULL;
+    size_t left = text->length, room = 2 * left;
+    char *converted = allocate(room + 1), *from = text->chars, *to = converted;
+    iconv(converter, &from, &left, &to, &room);
+    iconv_close(converter);
+    if (!left)
+        return converted;
+    free(converted);
+    return NULL;
+}
+
+char *read_text_file(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    struct text text = {0};
+    text_add(&text, "");
+    char chunk[16384];
+    ssize_t length;
+    bool is_utf16 = false, is_binary = false;
+    while (!is_binary && (length = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof chunk))) > 0) {
+        text_add_bytes(&text, chunk, length);
+        is_utf16 = starts_with(text.chars, "\xff\xfe") || starts_with(text.chars, "\xfe\xff");
+        is_binary = !is_utf16 && memchr(chunk, '\0', length);
+    }
+    int cause = length < 0 ? errno : EILSEQ;
+    close(fd);
+    if (length == 0 && !is_utf16)
+        return text.chars;
+    char *converted = length == 0 ? from_utf16(&text) : NULL;
+    text_free(&text);
+    errno = cause;
+    return converted;
+}

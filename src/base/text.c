@@ -1,0 +1,151 @@
+#include "base/text.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/util.h"
+
+static void make_room(struct text *text, size_t more)
+{
+    if (text->length + more < text->capacity)
+        return;
+    text->capacity = MAX(text->capacity * 2, text->length + more + 1);
+    text->chars = reallocate(text->chars, text->capacity);
+}
+
+void text_add_bytes(struct text *text, const char *bytes, size_t length)
+{
+    make_room(text, length);
+    memcpy(text->chars + text->length, bytes, length);
+    text->length += length;
+    text->chars[text->length] = '\0';
+}
+
+void text_add(struct text *text, const char *string)
+{
+    text_add_bytes(text, string, strlen(string));
+}
+
+void text_vformat(struct text *text, const char *format, va_list arguments)
+{
+    char *formatted;
+    int length = vasprintf(&formatted, format, arguments);
+    if (length < 0) {
+        text_add(text, format);
+        return;
+    }
+    text_add_bytes(text, formatted, length);
+    free(formatted);
+}
+
+void text_format(struct text *text, const char *format, ...)
+{
+    TEXT_FORMAT_REST(text, format);
+}
+
+void text_free(struct text *text)
+{
+    free(text->chars);
+    *text = (struct text){0};
+}
+
+char *format_string(const char *format, ...)
+{
+    struct text text = {0};
+    TEXT_FORMAT_REST(&text, format);
+    return text.chars;
+}
+
+char *copy_string(const char *string)
+{
+    size_t size = strlen(string) + 1;
+    return memcpy(allocate(size), string, size);
+}
+
+const char *format_with_commas(char buffer[27], uint64_t value)
+{
+    char *at = buffer + 26;
+    *at = '\0';
+    for (int digits = 0; !digits || value; digits++, value /= 10) {
+        if (digits && digits % 3 == 0)
+            *--at = ',';
+        *--at = (char)('0' + value % 10);
+    }
+    return at;
+}
+
+/* The length of the white space at the start of `string`. Editors leave byte-order marks, and text pasted
+ * from a web page has no-break spaces. */
+static size_t space_at(const char *string)
+{
+    if (*string && strchr(" \t\r\n\v\f", *string))
+        return 1;
+    return starts_with(string, "\xc2\xa0") ? 2 : starts_with(string, "\xef\xbb\xbf") ? 3 : 0;
+}
+
+char *trim(char *string)
+{
+    while (space_at(string))
+        string += space_at(string);
+    char *end = string;
+    for (char *at = string; *at;) {
+        size_t space = (unsigned char)(*at - '!') < 0x5f ? 0 : space_at(at);
+        at += MAX(space, 1);
+        if (!space)
+            end = at;
+    }
+    *end = '\0';
+    return string;
+}
+
+char *next_line(char **rest)
+{
+    char *line = *rest;
+    if (!*line)
+        return NULL;
+    char *end = line + strcspn(line, "\r\n");
+    *rest = end + (starts_with(end, "\r\n") ? 2 : *end != '\0');
+    *end = '\0';
+    return line;
+}
+
+bool starts_with(const char *string, const char *prefix)
+{
+    return strncmp(string, prefix, strlen(prefix)) == 0;
+}
+
+const char *base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+uint64_t hash_string(const char *string)
+{
+    uint64_t hash = 0xcbf29ce484222325U; /* FNV-1a */
+    for (; *string; string++)
+        hash = (hash ^ (unsigned char)*string) * 0x100000001b3U;
+    return hash;
+}
+
+bool pattern_matches(const char *pattern, const char *string)
+{
+    /* Only the latest star ever needs to take more. */
+    const char *after_star = NULL, *retry = NULL;
+    while (*string) {
+        if (*pattern == '*') {
+            after_star = ++pattern;
+            retry = string;
+        } else if (*pattern == *string || *pattern == '?') {
+            pattern++;
+            string++;
+        } else if (after_star) {
+            pattern = after_star;
+            string = ++retry;
+        } else {
+            return false;
+        }
+    }
+    return !pattern[strspn(pattern, "*")];
+}
