@@ -48,8 +48,7 @@ static void add_default(struct text *out, const struct option_row *row)
 /* Calls `print` with each option's form and description, and with a NULL form for a heading. */
 static void list_options(void (*print)(const char *form, const char *description))
 {
-    FOR_EACH_SHOWN(row)
-    {
+    FOR_EACH_SHOWN (row) {
         struct text form = {0}, description = {0};
         if (row->short_name)
             text_format(&form, "%s, ", row->short_name);
@@ -102,8 +101,7 @@ static void print_debug_help(void)
 static void print_dynamic_options(void)
 {
     puts("A running program may change these with VALGRIND_CLO_CHANGE:");
-    FOR_EACH_SHOWN(row)
-    {
+    FOR_EACH_SHOWN (row) {
         if (row->is_dynamic)
             printf("  %s\n", row->name);
     }
@@ -187,14 +185,12 @@ static void print_completion(void)
          "        [[ $earlier == -* ]] || return 0\n"
          "    done\n"
          "    case $word in");
-    FOR_EACH_SHOWN(row)
-    {
+    FOR_EACH_SHOWN (row) {
         if (row->values)
             print_completed_values(row);
     }
     printf("    -*=*) ;;\n    -*)\n        mapfile -t COMPREPLY < <(compgen -W '");
-    FOR_EACH_SHOWN(row)
-    {
+    FOR_EACH_SHOWN (row) {
         if (row->name)
             printf("%s%s ", row->name, row->values ? "=" : "");
     }

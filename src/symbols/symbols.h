@@ -50,6 +50,9 @@ struct object *symbols_object_at(guest_addr address);
 /* --- Describing addresses. These may read debug information. What they return lasts for the whole run. ---
  */
 
+/* The name of an inlined function whose own is lost. Suppression files have it. */
+#define UNKNOWN_INLINED_FUNCTION "UnknownInlinedFun"
+
 /* A string is NULL, and the line 0, where it is not known. */
 struct frame {
     guest_addr address;
@@ -57,8 +60,9 @@ struct frame {
     const char *linkage_name; /* as suppressions name it */
     const char *object, *directory, *file;
     unsigned line;
-    unsigned offset; /* from the start of the function that was not inlined */
-    bool is_inlined; /* into the next frame */
+    unsigned offset;  /* from the start of the function that was not inlined */
+    bool is_inlined;  /* into the next frame */
+    bool is_replaced; /* named by symbols_label */
 };
 
 /* The frames at one code address, innermost first: the inlined calls, then the real function. At least one.

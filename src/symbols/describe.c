@@ -1,0 +1,110 @@
+/* Answers questions about addresses, and remembers the frames of each code address. */
+#include <string.h>
+
+#include "base/map.h"
+#include "base/options.h"
+#include "symbols/image.h"
+
+struct label {
+    const char *name;
+    struct object *object;
+};
+
+/* Both are keyed by the complement of a code_ref, which is never 0. */
+static struct map labels, descriptions;
+
+void symbols_label(guest_addr pc, const char *name, struct object *object)
+{
+    uint64_t key = ~symbols_ref(pc);
+    symbols_lock();
+    struct label *label = (struct label *)map_get(&labels, key);
+    if (!label) {
+        label = allocate(sizeof *label);
+        map_put(&labels, key, (uint64_t)label);
+    }
+    *label = (struct label){name, object};
+    map_remove(&descriptions, key);
+    symbols_unlock();
+}
+
+static void set_name(struct frame *frame, const char *name)
+{
+    frame->linkage_name = name;
+    frame->function = options.demangle ? demangle(name) : name;
+}
+
+static frame_list *describe(code_ref ref)
+{
+    frame_list *frames = allocate(sizeof *frames);
+    const struct label *label = (const struct label *)map_get(&labels, ~ref);
+    struct object *object = label && label->object ? label->object : object_of(ref);
+    struct frame frame = {.address = code_ref_address(ref), .object = object ? object_path(object) : NULL};
+    if (label) {
+        set_name(&frame, label->name);
+        frame.is_replaced = true;
+    }
+    if (label || !object || !image_is_intact(object->image)) {
+        ARRAY_PUSH(frames, frame);
+    } else {
+        uint64_t address = frame.address - object->bias;
+        const struct span *function = image_function_at(object->image, address);
+        if (function) {
+            set_name(&frame, function->name);
+            frame.offset = address - function->start;
+        }
+        image_add_frames(object->image, address, &frame, frames);
+    }
+    frames->capacity = frames->count;
+    frames->items = reallocate(frames->items, frames->count * sizeof *frames->items);
+    return frames;
+}
+
+const struct frame *symbols_describe(code_ref ref, size_t *count)
+{
+    symbols_lock();
+    frame_list *frames = (frame_list *)map_get(&descriptions, ~ref);
+    if (!frames) {
+        frames = describe(ref);
+        if (~ref)
+            map_put(&descriptions, ~ref, (uint64_t)frames);
+    }
+    symbols_unlock();
+    *count = frames->count;
+    return frames->items; /* NOLINT(clang-analyzer-unix.Malloc): the map keeps the list */
+}
+
+const char *symbols_data_name(guest_addr address, size_t *offset)
+{
+    struct object *object = symbols_object_at(address);
+    if (!object)
+        return NULL;
+    symbols_lock();
+    const struct span *symbol =
+        image_is_intact(object->image) ? image_data_at(object->image, address - object->bias) : NULL;
+    symbols_unlock();
+    if (!symbol)
+        return NULL;
+    *offset = address - object->bias - symbol->start;
+    return symbol->name;
+}
+
+const char *symbols_section_name(guest_addr address, struct object **object)
+{
+    static const struct {
+        const char *section, *shown;
+    } names[] = {{".text", "Text"}, {".data", "Data"}, {".bss", "BSS"},
+                 {".got", "GOT"},   {".plt", "PLT"},   {".got.plt", "GOTPLT"}};
+    *object = symbols_object_at(address);
+    if (!*object)
+        return NULL;
+    const char *shown = NULL;
+    symbols_lock();
+    Elf *elf = image_is_intact((*object)->image) ? (*object)->image->elf : NULL;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        Elf64_Shdr *header = elf64_getshdr(find_section(elf, names[i].section));
+        if (header && address - (*object)->bias - header->sh_addr < header->sh_size)
+            shown = names[i].shown;
+    }
+    symbols_unlock();
+    return shown;
+}
