@@ -41,6 +41,10 @@ if(EXISTS ${PROJECT_SOURCE_DIR}/src/cli/engine.c)
     target_link_options(vigil-engine PRIVATE -pie LINKER:-z,now,-z,noexecstack,--as-needed)
     set_target_properties(vigil-engine PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/vigil)
 endif()
+file(GLOB report_sources CONFIGURE_DEPENDS src/cli/report/*.c)
+add_executable(vigil-report ${report_sources} src/base/map.c src/base/text.c src/base/util.c)
+target_link_libraries(vigil-report PRIVATE expat json-c)
+
 # Notices new programs without a manual run of cmake.
 file(GLOB programs CONFIGURE_DEPENDS src/cli/*.c)
 

@@ -1,0 +1,14 @@
+/* Readers of the report formats. Each merges every process that `text` holds, and returns NULL, or else why
+ * it stopped, in a string that lasts. Errors that come before any damage are kept. A text that merely ends
+ * early is not damaged: its last process was killed, or called exec.
+ *
+ * `text` is valid UTF-8 with no control characters but white space. */
+#pragma once
+
+#include "cli/report/merge.h"
+
+#define XML_ROOT "<valgrindoutput>"
+#define NOT_A_REPORT "not a report from --xml=yes or --json-file"
+
+const char *read_xml(struct merged *merged, const char *path, const char *text);
+const char *read_json(struct merged *merged, const char *path, const char *text);

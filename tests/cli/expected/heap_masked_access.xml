@@ -1,0 +1,47 @@
+<valgrindoutput>
+  <protocoltool>memcheck</protocoltool>
+  <tool>memcheck</tool>
+  <args>
+    <argv>
+      <exe>heap_masked_access</exe>
+    </argv>
+  </args>
+  <status>
+    <state>RUNNING</state>
+  </status>
+  <error>
+    <unique>0x0</unique>
+    <tid>1</tid>
+    <kind>InvalidRead</kind>
+    <what>Invalid read of size 4</what>
+    <stack>
+      <frame><obj>heap_masked_access</obj><fn>main</fn><file>heap_masked_access.c</file><line>21</line></frame>
+    </stack>
+    <auxwhat>Address 0x? is 0 bytes after a block of size 20 alloc'd</auxwhat>
+    <stack>
+      <frame><obj>heap_masked_access</obj><fn>main</fn><file>heap_masked_access.c</file><line>18</line></frame>
+    </stack>
+  </error>
+  <error>
+    <unique>0x1</unique>
+    <tid>1</tid>
+    <kind>InvalidWrite</kind>
+    <what>Invalid write of size 4</what>
+    <stack>
+      <frame><obj>heap_masked_access</obj><fn>main</fn><file>heap_masked_access.c</file><line>23</line></frame>
+    </stack>
+    <auxwhat>Address 0x? is 0 bytes after a block of size 20 alloc'd</auxwhat>
+    <stack>
+      <frame><obj>heap_masked_access</obj><fn>main</fn><file>heap_masked_access.c</file><line>18</line></frame>
+    </stack>
+  </error>
+  <status>
+    <state>FINISHED</state>
+  </status>
+  <errorcounts>
+    <pair><count>1</count><unique>0x1</unique></pair>
+    <pair><count>1</count><unique>0x0</unique></pair>
+  </errorcounts>
+  <suppcounts>
+</suppcounts>
+</valgrindoutput>

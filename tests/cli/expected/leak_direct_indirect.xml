@@ -1,0 +1,73 @@
+<valgrindoutput>
+  <protocoltool>memcheck</protocoltool>
+  <tool>memcheck</tool>
+  <args>
+    <argv>
+      <exe>leak_direct_indirect</exe>
+    </argv>
+  </args>
+  <status>
+    <state>RUNNING</state>
+  </status>
+  <status>
+    <state>FINISHED</state>
+  </status>
+  <error>
+    <unique>0x0</unique>
+    <tid>1</tid>
+    <kind>Leak_DefinitelyLost</kind>
+    <xwhat>
+      <text>0 bytes in 1 blocks are definitely lost in loss record 1 of 7</text>
+      <leakedbytes>0</leakedbytes>
+      <leakedblocks>1</leakedblocks>
+    </xwhat>
+    <stack>
+      <frame><obj>leak_direct_indirect</obj><fn>main</fn><file>leak_direct_indirect.c</file><line>24</line></frame>
+    </stack>
+  </error>
+  <error>
+    <unique>0x4</unique>
+    <tid>1</tid>
+    <kind>Leak_IndirectlyLost</kind>
+    <xwhat>
+      <text>8 bytes in 1 blocks are indirectly lost in loss record 5 of 7</text>
+      <leakedbytes>8</leakedbytes>
+      <leakedblocks>1</leakedblocks>
+    </xwhat>
+    <stack>
+      <frame><obj>leak_direct_indirect</obj><fn>grow</fn><file>leak_direct_indirect.c</file><line>14</line></frame>
+      <frame><obj>leak_direct_indirect</obj><fn>main</fn><file>leak_direct_indirect.c</file><line>23</line></frame>
+    </stack>
+  </error>
+  <error>
+    <unique>0x5</unique>
+    <tid>1</tid>
+    <kind>Leak_IndirectlyLost</kind>
+    <xwhat>
+      <text>8 bytes in 1 blocks are indirectly lost in loss record 6 of 7</text>
+      <leakedbytes>8</leakedbytes>
+      <leakedblocks>1</leakedblocks>
+    </xwhat>
+    <stack>
+      <frame><obj>leak_direct_indirect</obj><fn>grow</fn><file>leak_direct_indirect.c</file><line>15</line></frame>
+      <frame><obj>leak_direct_indirect</obj><fn>main</fn><file>leak_direct_indirect.c</file><line>23</line></frame>
+    </stack>
+  </error>
+  <error>
+    <unique>0x6</unique>
+    <tid>1</tid>
+    <kind>Leak_DefinitelyLost</kind>
+    <xwhat>
+      <text>24 (8 direct, 16 indirect) bytes in 1 blocks are definitely lost in loss record 7 of 7</text>
+      <leakedbytes>24</leakedbytes>
+      <leakedblocks>1</leakedblocks>
+    </xwhat>
+    <stack>
+      <frame><obj>leak_direct_indirect</obj><fn>main</fn><file>leak_direct_indirect.c</file><line>22</line></frame>
+    </stack>
+  </error>
+  <errorcounts>
+</errorcounts>
+  <suppcounts>
+</suppcounts>
+</valgrindoutput>

@@ -1,0 +1,71 @@
+<valgrindoutput>
+  <protocoltool>memcheck</protocoltool>
+  <tool>memcheck</tool>
+  <args>
+    <argv>
+      <exe>leak_interior</exe>
+    </argv>
+  </args>
+  <status>
+    <state>RUNNING</state>
+  </status>
+  <status>
+    <state>FINISHED</state>
+  </status>
+  <error>
+    <unique>0x0</unique>
+    <tid>1</tid>
+    <kind>Leak_DefinitelyLost</kind>
+    <xwhat>
+      <text>20 bytes in 1 blocks are definitely lost in loss record 1 of 4</text>
+      <leakedbytes>20</leakedbytes>
+      <leakedblocks>1</leakedblocks>
+    </xwhat>
+    <stack>
+      <frame><obj>leak_interior</obj><fn>main</fn><file>leak_interior.c</file><line>17</line></frame>
+    </stack>
+  </error>
+  <error>
+    <unique>0x1</unique>
+    <tid>1</tid>
+    <kind>Leak_PossiblyLost</kind>
+    <xwhat>
+      <text>30 bytes in 1 blocks are possibly lost in loss record 2 of 4</text>
+      <leakedbytes>30</leakedbytes>
+      <leakedblocks>1</leakedblocks>
+    </xwhat>
+    <stack>
+      <frame><obj>leak_interior</obj><fn>main</fn><file>leak_interior.c</file><line>12</line></frame>
+    </stack>
+  </error>
+  <error>
+    <unique>0x2</unique>
+    <tid>1</tid>
+    <kind>Leak_DefinitelyLost</kind>
+    <xwhat>
+      <text>48 bytes in 1 blocks are definitely lost in loss record 3 of 4</text>
+      <leakedbytes>48</leakedbytes>
+      <leakedblocks>1</leakedblocks>
+    </xwhat>
+    <stack>
+      <frame><obj>leak_interior</obj><fn>main</fn><file>leak_interior.c</file><line>14</line></frame>
+    </stack>
+  </error>
+  <error>
+    <unique>0x3</unique>
+    <tid>1</tid>
+    <kind>Leak_PossiblyLost</kind>
+    <xwhat>
+      <text>100 bytes in 1 blocks are possibly lost in loss record 4 of 4</text>
+      <leakedbytes>100</leakedbytes>
+      <leakedblocks>1</leakedblocks>
+    </xwhat>
+    <stack>
+      <frame><obj>leak_interior</obj><fn>main</fn><file>leak_interior.c</file><line>11</line></frame>
+    </stack>
+  </error>
+  <errorcounts>
+</errorcounts>
+  <suppcounts>
+</suppcounts>
+</valgrindoutput>

@@ -1,0 +1,49 @@
+<valgrindoutput>
+  <protocoltool>memcheck</protocoltool>
+  <tool>memcheck</tool>
+  <args>
+    <argv>
+      <exe>uninit_cmov</exe>
+    </argv>
+  </args>
+  <status>
+    <state>RUNNING</state>
+  </status>
+  <error>
+    <unique>0x0</unique>
+    <tid>1</tid>
+    <kind>UninitCondition</kind>
+    <what>Conditional jump or move depends on uninitialised value(s)</what>
+    <stack>
+      <frame><obj>uninit_cmov</obj><fn>main</fn><file>uninit_cmov.c</file><line>27</line></frame>
+    </stack>
+  </error>
+  <error>
+    <unique>0x1</unique>
+    <tid>1</tid>
+    <kind>UninitCondition</kind>
+    <what>Conditional jump or move depends on uninitialised value(s)</what>
+    <stack>
+      <frame><obj>uninit_cmov</obj><fn>main</fn><file>uninit_cmov.c</file><line>29</line></frame>
+    </stack>
+  </error>
+  <error>
+    <unique>0x2</unique>
+    <tid>1</tid>
+    <kind>UninitCondition</kind>
+    <what>Conditional jump or move depends on uninitialised value(s)</what>
+    <stack>
+      <frame><obj>uninit_cmov</obj><fn>main</fn><file>uninit_cmov.c</file><line>30</line></frame>
+    </stack>
+  </error>
+  <status>
+    <state>FINISHED</state>
+  </status>
+  <errorcounts>
+    <pair><count>1</count><unique>0x2</unique></pair>
+    <pair><count>1</count><unique>0x1</unique></pair>
+    <pair><count>1</count><unique>0x0</unique></pair>
+  </errorcounts>
+  <suppcounts>
+</suppcounts>
+</valgrindoutput>

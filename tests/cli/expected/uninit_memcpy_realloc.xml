@@ -1,0 +1,39 @@
+<valgrindoutput>
+  <protocoltool>memcheck</protocoltool>
+  <tool>memcheck</tool>
+  <args>
+    <argv>
+      <exe>uninit_memcpy_realloc</exe>
+    </argv>
+  </args>
+  <status>
+    <state>RUNNING</state>
+  </status>
+  <error>
+    <unique>0x0</unique>
+    <tid>1</tid>
+    <kind>UninitCondition</kind>
+    <what>Conditional jump or move depends on uninitialised value(s)</what>
+    <stack>
+      <frame><obj>uninit_memcpy_realloc</obj><fn>main</fn><file>uninit_memcpy_realloc.c</file><line>26</line></frame>
+    </stack>
+  </error>
+  <error>
+    <unique>0x1</unique>
+    <tid>1</tid>
+    <kind>UninitCondition</kind>
+    <what>Conditional jump or move depends on uninitialised value(s)</what>
+    <stack>
+      <frame><obj>uninit_memcpy_realloc</obj><fn>main</fn><file>uninit_memcpy_realloc.c</file><line>28</line></frame>
+    </stack>
+  </error>
+  <status>
+    <state>FINISHED</state>
+  </status>
+  <errorcounts>
+    <pair><count>1</count><unique>0x1</unique></pair>
+    <pair><count>1</count><unique>0x0</unique></pair>
+  </errorcounts>
+  <suppcounts>
+</suppcounts>
+</valgrindoutput>

@@ -1,0 +1,30 @@
+<valgrindoutput>
+  <protocoltool>memcheck</protocoltool>
+  <tool>memcheck</tool>
+  <args>
+    <argv>
+      <exe>uninit_red_zone_reuse</exe>
+    </argv>
+  </args>
+  <status>
+    <state>RUNNING</state>
+  </status>
+  <error>
+    <unique>0x0</unique>
+    <tid>1</tid>
+    <kind>UninitCondition</kind>
+    <what>Conditional jump or move depends on uninitialised value(s)</what>
+    <stack>
+      <frame><obj>uninit_red_zone_reuse</obj><fn>reader</fn><file>uninit_red_zone_reuse.c</file><line>25</line></frame>
+      <frame><obj>uninit_red_zone_reuse</obj><fn>main</fn><file>uninit_red_zone_reuse.c</file><line>31</line></frame>
+    </stack>
+  </error>
+  <status>
+    <state>FINISHED</state>
+  </status>
+  <errorcounts>
+    <pair><count>1</count><unique>0x0</unique></pair>
+  </errorcounts>
+  <suppcounts>
+</suppcounts>
+</valgrindoutput>

@@ -1,0 +1,52 @@
+<valgrindoutput>
+  <protocoltool>memcheck</protocoltool>
+  <tool>memcheck</tool>
+  <args>
+    <argv>
+      <exe>uninit_stack_reuse</exe>
+    </argv>
+  </args>
+  <status>
+    <state>RUNNING</state>
+  </status>
+  <error>
+    <unique>0x0</unique>
+    <tid>1</tid>
+    <kind>UninitCondition</kind>
+    <what>Conditional jump or move depends on uninitialised value(s)</what>
+    <stack>
+      <frame><obj>uninit_stack_reuse</obj><fn>fixed_frame</fn><file>uninit_stack_reuse.c</file><line>31</line></frame>
+      <frame><obj>uninit_stack_reuse</obj><fn>main</fn><file>uninit_stack_reuse.c</file><line>45</line></frame>
+    </stack>
+  </error>
+  <error>
+    <unique>0x1</unique>
+    <tid>1</tid>
+    <kind>UninitCondition</kind>
+    <what>Conditional jump or move depends on uninitialised value(s)</what>
+    <stack>
+      <frame><obj>uninit_stack_reuse</obj><fn>fixed_frame</fn><file>uninit_stack_reuse.c</file><line>32</line></frame>
+      <frame><obj>uninit_stack_reuse</obj><fn>main</fn><file>uninit_stack_reuse.c</file><line>45</line></frame>
+    </stack>
+  </error>
+  <error>
+    <unique>0x2</unique>
+    <tid>1</tid>
+    <kind>UninitCondition</kind>
+    <what>Conditional jump or move depends on uninitialised value(s)</what>
+    <stack>
+      <frame><obj>uninit_stack_reuse</obj><fn>variable_frame</fn><file>uninit_stack_reuse.c</file><line>39</line></frame>
+      <frame><obj>uninit_stack_reuse</obj><fn>main</fn><file>uninit_stack_reuse.c</file><line>47</line></frame>
+    </stack>
+  </error>
+  <status>
+    <state>FINISHED</state>
+  </status>
+  <errorcounts>
+    <pair><count>1</count><unique>0x2</unique></pair>
+    <pair><count>1</count><unique>0x1</unique></pair>
+    <pair><count>1</count><unique>0x0</unique></pair>
+  </errorcounts>
+  <suppcounts>
+</suppcounts>
+</valgrindoutput>
