@@ -11,14 +11,17 @@
 
 struct call_frame;
 
-/* One guest thread. The gates in gate.S know the offsets of the fields up to `call_top`. */
+/* One guest thread. The gates in gate.S know the offsets of the fields up to `replacement_returned`. */
 struct vcpu {
     struct cpu
         cpu; /* exact whenever translate_run has returned, and inside a replacement (bar vectors and flags) */
     /* Non-zero makes translate_run return STOP_INTERRUPTED. The caller clears it. */
     volatile uint32_t interrupted;
     uint32_t exit_taken;
-    uint64_t engine_sp, resume_at, branch_target, previous_sp, saved_flags;
+    uint64_t engine_sp, resume_at;
+    uint8_t in_replacement, replacement_returned;
+    bool stepped_over_pushf;
+    uint64_t branch_target, previous_sp, saved_flags, wrapped_function;
     uint64_t spill[GPR_COUNT];
     struct call_frame *call_top;
     struct call_stack *calls;
@@ -60,6 +63,8 @@ void translate_init(code_query *query, const struct instrumenter *instrumenter);
 /* Brackets a guest thread's life. Fill vcpu.cpu, stack_low and stack_high before the start. */
 void translate_thread_start(void);
 void translate_thread_end(void);
+/* In the child of a fork: forgets the other threads. */
+void translate_forked(void);
 
 /* Runs the guest from vcpu.cpu until it needs the caller. */
 enum stop_reason translate_run(void);
@@ -96,6 +101,8 @@ typedef bool replacement(struct cpu *cpu);
 
 /* `entry` need not be mapped. Lasts until translate_forget_replacements covers it. Any thread. */
 void translate_replace(guest_addr entry, replacement *function);
+/* Sends calls of `entry` to the guest's own `wrapper`, which reaches the original as valgrind.h provides. */
+void translate_wrap(guest_addr entry, guest_addr wrapper);
 void translate_forget_replacements(guest_addr start, size_t length);
 
 /* Logs the figures of --stats=yes. */

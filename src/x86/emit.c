@@ -140,6 +140,8 @@ void emit_nops(struct code *code, unsigned bytes)
 
 uint8_t *emit_jump(struct code *code, enum condition condition, const void *target)
 {
+    if (condition < ALWAYS && (uintptr_t)code->at % CACHE_LINE == CACHE_LINE - 1)
+        emit_nops(code, 1);
     unsigned room = -((uintptr_t)code->at + (condition < ALWAYS ? 2 : 1)) % CACHE_LINE;
     if (room < 4)
         emit_nops(code, room);
@@ -157,6 +159,12 @@ void retarget_jump(uint8_t *displacement, const void *target)
 {
     typedef int32_t unaligned __attribute__((aligned(1)));
     *(volatile unaligned *)displacement = (int32_t)((const uint8_t *)target - (displacement + 4));
+}
+
+void make_jump_unconditional(uint8_t *jump)
+{
+    typedef uint16_t unaligned __attribute__((aligned(1)));
+    *(volatile unaligned *)jump = 0xe990; /* nop; jmp */
 }
 
 uint8_t *emit_skip(struct code *code, enum condition condition)

@@ -129,9 +129,10 @@ void emit_load_constant(struct code *code, enum gpr reg, uint64_t value);
 void emit_load_extended(struct code *code, unsigned size, enum gpr reg, struct mem mem);
 void emit_nops(struct code *code, unsigned bytes);
 
-/* Returns the address of the 32-bit displacement, which is placed so that retarget_jump is atomic. */
+/* Returns the address of the 32-bit displacement, placed so that the two changes below are atomic. */
 uint8_t *emit_jump(struct code *code, enum condition condition, const void *target);
 void retarget_jump(uint8_t *displacement, const void *target);
+void make_jump_unconditional(uint8_t *jump);
 
 /* A short forward jump, and the place that it goes to. */
 uint8_t *emit_skip(struct code *code, enum condition condition);

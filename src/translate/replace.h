@@ -1,0 +1,8 @@
+/* Which guest functions are replaced or wrapped. Needs the cache's lock. */
+#pragma once
+
+#include "translate/translate.h"
+
+bool is_replaced(guest_addr entry); /* or wrapped */
+replacement *replacement_at(guest_addr entry);
+guest_addr wrapper_of(guest_addr entry);

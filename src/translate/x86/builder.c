@@ -1,0 +1,162 @@
+#include "translate/x86/builder.h"
+
+void build_mark(struct builder *b, bool boundary)
+{
+    struct mark mark = {
+        .host = cache_offset(b->code->at) - b->block->code,
+        .guest = b->pc - b->block->pc,
+        .spilled = b->spilled,
+        .pushed = b->pushed,
+        .boundary = boundary,
+    };
+    block_add_mark(b->block, mark);
+}
+
+static void spill(struct builder *b, enum gpr reg)
+{
+    emit_mem(b->code, OP_STORE, 8, reg, mem_thread(&vcpu.spill[reg]));
+}
+
+static void unspill(struct builder *b, enum gpr reg)
+{
+    emit_mem(b->code, OP_LOAD, 8, reg, mem_thread(&vcpu.spill[reg]));
+}
+
+void borrow_this(struct builder *b, enum gpr reg)
+{
+    INVARIANT(!(b->spilled & 1 << reg));
+    spill(b, reg);
+    b->spilled |= 1 << reg;
+    build_mark(b, false);
+}
+
+enum gpr borrow(struct builder *b, uint16_t avoid)
+{
+    static const enum gpr order[] = {RDX, RBX, RSI, RDI, RCX, R8, R9, R10, R11};
+    for (size_t i = 0; i < COUNT_OF(order); i++)
+        if (!((avoid | b->spilled) & 1 << order[i])) {
+            borrow_this(b, order[i]);
+            return order[i];
+        }
+    internal_error("no register to borrow at %#lx", b->pc);
+}
+
+/* vcpu.saved_flags has lahf's byte second, and OF as the first. */
+void borrow_flags(struct builder *b)
+{
+    if (!b->flags_live || b->spilled & SPILLED_FLAGS)
+        return;
+    spill(b, RAX);
+    EMIT(b->code, 0x9f, 0x0f, 0x90, 0xc0); /* lahf; seto al */
+    emit_mem(b->code, OP_STORE, 4, RAX, mem_thread(&vcpu.saved_flags));
+    unspill(b, RAX);
+    b->spilled |= SPILLED_FLAGS;
+    build_mark(b, false);
+}
+
+void give_back(struct builder *b, spill_set set)
+{
+    set &= b->spilled;
+    if (!set)
+        return;
+    if (set & SPILLED_FLAGS) {
+        emit_mem(b->code, OP_LOAD, 4, RAX, mem_thread(&vcpu.saved_flags));
+        EMIT(b->code, 0x04, 0x7f, 0x9e); /* add al, 127; sahf */
+        unspill(b, RAX);
+    }
+    for (unsigned rest = set & ~SPILLED_FLAGS; rest; rest &= rest - 1)
+        unspill(b, __builtin_ctz(rest));
+    b->spilled &= ~set;
+    build_mark(b, false);
+}
+
+void build_exit(struct builder *b, enum condition condition, enum transfer transfer, guest_addr pc,
+                block_state state)
+{
+    if (transfer <= TO_CALLEE && __builtin_popcount(state) > KEYED_STATE_BITS)
+        state = ANY_STATE;
+    struct exit exit = {
+        .pc = pc,
+        .state = state,
+        .transfer = transfer,
+        .spilled = b->spilled,
+        .back = b->instruction_start,
+        .flags_live = b->flags_live,
+    };
+    exit_emit(condition, exit);
+}
+
+struct mem build_address(struct builder *b)
+{
+    const struct x86_insn *insn = &b->now->insn;
+    const struct x86_form *form = insn->form;
+    const struct x86_address *address = &form->address;
+    struct mem mem = mem_at(NO_GPR, insn->disp);
+    if (!address->rip_relative) {
+        mem.base = address->base;
+        mem.index = address->index;
+        mem.scale = address->scale;
+    }
+    bool absolute = mem.base == NO_GPR && mem.index == NO_GPR;
+    mem.narrow = address->narrow && !absolute;
+    if (absolute && address->narrow)
+        mem.disp = (uint32_t)mem.disp;
+    /* Callers add small offsets to the result. */
+    bool far = absolute && !fits_int32(mem.disp + PAGE_BYTES);
+    if (!form->segment && !far)
+        return mem;
+
+    enum gpr sum = borrow(b, form->gprs_used);
+    if (far)
+        emit_load_constant(b->code, sum, mem.disp);
+    if (!form->segment)
+        return mem_at(sum, 0);
+    struct mem base = mem_thread(form->segment == SEGMENT_FS ? &vcpu.cpu.fs_base : &vcpu.cpu.gs_base);
+    if (!far && !mem.narrow && mem.index == NO_GPR) {
+        emit_mem(b->code, OP_LOAD, 8, sum, base);
+        if (absolute)
+            return mem_at(sum, mem.disp);
+        mem.index = (int8_t)sum;
+        mem.scale = 1;
+        emit_mem(b->code, OP_LEA, 8, sum, mem);
+        return mem_at(sum, 0);
+    }
+    if (!far)
+        emit_mem(b->code, OP_LEA, 8, sum, mem);
+    enum gpr other = borrow(b, form->gprs_used);
+    emit_mem(b->code, OP_LOAD, 8, other, base);
+    emit_mem(b->code, OP_LEA, 8, sum, (struct mem){.base = (int8_t)sum, .index = (int8_t)other, .scale = 1});
+    give_back(b, 1 << other);
+    return mem_at(sum, 0);
+}
+
+static void call_gate(struct builder *b, const void *gate, const struct callout *record, size_t record_bytes)
+{
+    INVARIANT(!b->spilled);
+    struct mem guest_rsp = mem_thread(&vcpu.cpu.gpr[RSP]);
+    emit_mem(b->code, OP_STORE, 8, RSP, guest_rsp);
+    emit_mem(b->code, OP_LOAD, 8, RSP, mem_thread(&vcpu.engine_sp));
+    EMIT(b->code, 0x68); /* push */
+    emit_value(b->code, cache_offset(cache_copy(record, record_bytes)), 4);
+    emit_jump(b->code, AS_CALL, gate);
+    emit_mem(b->code, OP_LOAD, 8, RSP, guest_rsp);
+}
+
+void build_callout(struct builder *b, const struct callout *record, size_t record_bytes)
+{
+    call_gate(b, gate_callout, record, record_bytes);
+}
+
+void build_replacement_call(struct builder *b, const struct callout *record)
+{
+    call_gate(b, gate_replacement, record, sizeof *record);
+}
+
+void build_count(struct builder *b, uint64_t *counter)
+{
+    enum gpr scratch = borrow(b, 0);
+    emit_mem(b->code, OP_LOAD, 8, scratch, mem_near(counter));
+    emit_mem(b->code, OP_LEA, 8, scratch, mem_at(scratch, 1));
+    emit_mem(b->code, OP_STORE, 8, scratch, mem_near(counter));
+    give_back(b, 1 << scratch);
+}

@@ -1,0 +1,42 @@
+/* The ways between the code cache and C. Each keeps the guest's registers in vcpu.cpu meanwhile. */
+#pragma once
+
+#include "x86/offsets.h"
+
+#define VCPU_INTERRUPTED CPU_SIZE
+#define VCPU_ENGINE_SP (CPU_SIZE + 8)
+#define VCPU_RESUME_AT (CPU_SIZE + 16)
+#define VCPU_IN_REPLACEMENT (CPU_SIZE + 24)
+#define VCPU_REPLACEMENT_RETURNED (CPU_SIZE + 25)
+
+#ifndef __ASSEMBLER__
+#include "translate/translate.h"
+
+_Static_assert(offsetof(struct vcpu, interrupted) == VCPU_INTERRUPTED &&
+                   offsetof(struct vcpu, engine_sp) == VCPU_ENGINE_SP &&
+                   offsetof(struct vcpu, resume_at) == VCPU_RESUME_AT &&
+                   offsetof(struct vcpu, in_replacement) == VCPU_IN_REPLACEMENT &&
+                   offsetof(struct vcpu, replacement_returned) == VCPU_REPLACEMENT_RETURNED,
+               "struct vcpu has changed");
+
+/* What translated code calls. It switches to the engine's stack, pushes the record's offset in the cache, calls a
+ * gate and switches back. */
+struct callout {
+    union {
+        void (*function)(const struct callout *); /* through gate_callout */
+        replacement *replacement;                 /* through gate_replacement */
+    };
+    guest_addr pc;
+};
+
+/* Runs the cache from `host`. Returns when that jumps to gate_exit or gate_abandon. */
+void gate_enter(const uint8_t *host);
+
+extern const char gate_exit[];
+/* Leaves from inside a replacement, keeping what vcpu.cpu already holds. */
+extern const char gate_abandon[];
+extern const char gate_callout[], gate_replacement[];
+
+/* This code leads into the cache, and may be past its test of vcpu.interrupted. */
+extern const char gate_tails_start[], gate_tails_end[];
+#endif
