@@ -52,7 +52,7 @@ class Callers(VigilTest):
             test.findtext("Name"): {defect.get("type"): defect.text for defect in test.iter("Defect")}
             for test in results.iterfind("DynamicAnalysis/Test")
         }
-        self.assertEqual(defects, {"sound": {}, "buggy": {"IPW": "1", "Memory Leak": "1"}})
+        self.assertEqual(defects, {"buggy": {"IPW": "1", "Memory Leak": "1"}})
 
     def test_meson_fails_only_the_buggy_test(self):
         self.write_programs()
@@ -67,7 +67,8 @@ class Callers(VigilTest):
         )
         self.call("meson", "setup", "build", status=0)
         self.call("meson", "test", "-Cbuild", status=0)
-        output = self.call("meson", "test", "-Cbuild", "--wrapper=valgrind", status=1).stdout
+        wrapper = "--wrapper=valgrind --error-exitcode=1"
+        output = self.call("meson", "test", "-Cbuild", wrapper, status=1).stdout
         self.assertRegex(output, r"sound +OK")
         self.assertRegex(output, r"buggy +FAIL")
         log = (self.folder / "build/meson-logs/testlog-valgrind.txt").read_text()
