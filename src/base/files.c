@@ -8,20 +8,26 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "base/text.h"
 #include "base/util.h"
 
-static char start_directory[PATH_MAX];
+static char directory[PATH_MAX];
 
 __attribute__((constructor)) static void note_start_directory(void)
 {
-    if (!getcwd(start_directory, sizeof start_directory))
-        start_directory[0] = '.';
+    if (!getcwd(directory, sizeof directory))
+        directory[0] = '.';
+}
+
+const char *start_directory(void)
+{
+    return directory;
 }
 
 char *absolute_path(const char *path)
 {
-    return *path == '/' ? copy_string(path) : format_string("%s/%s", start_directory, path);
+    return *path == '/' ? copy_string(path) : format_string("%s/%s", directory, path);
 }
 
 static char *from_utf16(struct text *text)
@@ -62,4 +68,25 @@ char *read_text_file(const char *path)
     text_free(&text);
     errno = cause;
     return converted;
+}
+
+struct reading {
+    const char *path;
+    char *text;
+    int cause;
+};
+
+static void read_job(void *argument)
+{
+    struct reading *reading = argument;
+    reading->text = read_text_file(reading->path);
+    reading->cause = errno;
+}
+
+char *read_text_file_apart(const char *path)
+{
+    struct reading reading = {path, NULL, EAGAIN};
+    descriptors_run_apart(read_job, &reading);
+    errno = reading.cause;
+    return reading.text;
 }

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/log.h"
 
@@ -202,7 +203,7 @@ const struct option_row option_table[] = {
         "nor those with an argument that matches"),
     SWITCH("child-silent-after-fork", child_silent_after_fork, "write nothing from the child of a fork",
            DYNAMIC),
-    SWITCH("traced-child", traced_child, NULL),
+    NUMBER("traced-from", first_pid, 1, INT_MAX, NULL),
     CHOICE(
         "track-fds", "no|yes|all|bad", track_fds,
         "report misused descriptors and those open at exit; all includes inherited ones, bad is misuse only"),
@@ -378,6 +379,9 @@ const char *const meaningless_options[] = {
 
 void option_table_settle(void)
 {
+    options.traced_child = options.first_pid;
+    if (!options.traced_child)
+        options.first_pid = getpid();
     if (given_error_list < 0 && options.verbosity > 1)
         options.show_error_list = EXTENT_YES;
     options.sigill_diagnostics =

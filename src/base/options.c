@@ -305,7 +305,7 @@ static void pass_on(string_list *child, const string_list *arguments)
             ARRAY_PUSH(child, format_string("--suppressions=%s", path));
             free(path);
         } else if (!starts_with(argument, "--command-line-only=") &&
-                   !starts_with(argument, "--traced-child=")) {
+                   !starts_with(argument, "--traced-from=")) {
             ARRAY_PUSH(child, argument);
         }
     }
@@ -317,7 +317,7 @@ string_list options_for_child(void)
     pass_on(&child, &options.arguments);
     pass_on(&child, &changes);
     ARRAY_PUSH(&child, "--command-line-only=yes");
-    ARRAY_PUSH(&child, "--traced-child=yes");
+    ARRAY_PUSH(&child, format_string("--traced-from=%ld", options.first_pid));
     return child;
 }
 

@@ -99,6 +99,7 @@ struct options {
     string_list arguments; /* vigil's own, from every source, in order */
     char **command;        /* the guest's argv, ending with NULL */
     bool traced_child;     /* this process is the exec of one that vigil ran: its logs go on */
+    long first_pid;        /* of the process that the user started */
 };
 
 extern struct options options;

@@ -59,9 +59,9 @@ char *expand_file_name(const char *option, const char *pattern)
     return path;
 }
 
-static bool is_per_process(const char *pattern)
+bool is_per_process(const struct destination *destination)
 {
-    for (const char *at = pattern; at && (at = strchr(at, '%')) && at[1]; at += 2)
+    for (const char *at = destination->file; at && (at = strchr(at, '%')) && at[1]; at += 2)
         if (at[1] == 'p')
             return true;
     return false;
@@ -146,7 +146,7 @@ bool output_forked(struct output *output)
 {
     if (options.child_silent_after_fork)
         output_close(output);
-    if (!output->is_open || !is_per_process(output->destination->file))
+    if (!output->is_open || !is_per_process(output->destination))
         return false;
     output_close(output);
     open_file(output, false);

@@ -27,6 +27,9 @@ void output_write(struct output *output, const char *bytes, size_t length);
 /* Writes all of it, and raises no signal in the guest. False, with errno set, on failure. */
 bool write_quietly(int fd, const char *bytes, size_t length);
 
+/* Whether it is a file with %p in its name. */
+bool is_per_process(const struct destination *destination);
+
 /* Expands %p, %n, %q{VAR} and %% in the value of `option`, into a path that is absolute, from the directory
  * that the run started in. The caller frees it. Ends the run with one line if the value is malformed. */
 char *expand_file_name(const char *option, const char *pattern);

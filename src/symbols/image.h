@@ -112,7 +112,6 @@ struct unit {
 };
 
 typedef ARRAY(Dwarf_Die) scope_list;
-typedef ARRAY(struct frame) frame_list;
 
 /* Opens the DWARF and lists its units, once. False if there is none. */
 bool image_read_units(struct image *image);

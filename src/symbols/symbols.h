@@ -6,6 +6,7 @@
 #include <stddef.h>
 
 #include "base/layout.h"
+#include "base/util.h"
 
 /* A code address that keeps its meaning after its object is unloaded and the address reused: the address in
  * the low CODE_REF_SHIFT bits and the object's number above. */
@@ -64,6 +65,8 @@ struct frame {
     bool is_inlined;  /* into the next frame */
     bool is_replaced; /* named by symbols_label */
 };
+
+typedef ARRAY(struct frame) frame_list;
 
 /* The frames at one code address, innermost first: the inlined calls, then the real function. At least one.
  */

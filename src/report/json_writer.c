@@ -1,0 +1,247 @@
+/* Reports as JSON, in the format of docs/json.md. In a regular file each record overwrites the document's
+ * ending and brings a new one, under a file lock, so the document is always whole and processes can share it.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/output.h"
+#include "report/writer.h"
+
+#define OPENING "{\"format\":\"vigil-report\",\"version\":1,\"records\":[\n"
+#define CLOSING "]}\n"
+
+static struct output output;
+static bool is_regular, stream_has_begun;
+static struct text out;
+
+/* Starts a member, or an item of a list if `name` is NULL. */
+static void add_key(const char *name)
+{
+    if (out.length && !strchr("{[", out.chars[out.length - 1]))
+        text_add(&out, ",");
+    if (name)
+        text_format(&out, "\"%s\":", name);
+}
+
+static PRINTF_LIKE(2) void add_raw(const char *name, const char *format, ...)
+{
+    add_key(name);
+    TEXT_FORMAT_REST(&out, format);
+}
+
+/* Nothing if `value` is NULL. */
+static void add_string(const char *name, const char *value)
+{
+    if (!value)
+        return;
+    add_key(name);
+    add_json_string(&out, value);
+}
+
+static void begin_record(const char *type)
+{
+    text_format(&out, "{\"type\":\"%s\",\"pid\":%d", type, getpid());
+}
+
+static void lock_file(short type)
+{
+    TEMP_FAILURE_RETRY(fcntl(output.descriptor.fd, F_SETLKW, &(struct flock){.l_type = type}));
+}
+
+static void end_record(void)
+{
+    bool has_begun = stream_has_begun;
+    stream_has_begun = true;
+    if (is_regular) {
+        lock_file(F_WRLCK);
+        has_begun = lseek(output.descriptor.fd, -(off_t)strlen(CLOSING), SEEK_END) > 0;
+    }
+    char *record =
+        format_string("%s%s}\n%s", has_begun ? "," : OPENING, out.chars, is_regular ? CLOSING : "");
+    output_write(&output, record, strlen(record));
+    if (is_regular)
+        lock_file(F_UNLCK);
+    free(record);
+    text_free(&out);
+}
+
+/* Frees the frames. */
+static void add_stack(frame_list frames)
+{
+    add_raw("stack", "[");
+    for (const struct frame *frame = frames.items; frame < frames.items + frames.count; frame++) {
+        add_raw(NULL, "{\"address\":\"0x%lx\"", frame->address);
+        add_string("object", frame->object);
+        add_string("function", frame->function);
+        add_string("directory", frame->directory);
+        add_string("file", frame->file);
+        if (frame->line)
+            add_raw("line", "%u", frame->line);
+        if (frame->is_inlined || frame->is_replaced)
+            add_raw(frame->is_inlined ? "inlined" : "replaced", "true");
+        text_add(&out, "}");
+    }
+    text_add(&out, "]");
+    free(frames.items);
+}
+
+static void add_thread(const struct thread_identity *thread)
+{
+    add_raw("thread", "%u", thread->number);
+    add_string("thread_name", *thread->name ? thread->name : NULL);
+}
+
+static void write_process(void)
+{
+    struct stat status;
+    is_regular = output.is_open && !fstat(output.descriptor.fd, &status) && S_ISREG(status.st_mode);
+    if (is_regular)
+        fcntl(output.descriptor.fd, F_SETFL, 0); /* no O_APPEND */
+    begin_record("process");
+    add_raw("ppid", "%d", getppid());
+    add_string("tool", options.tool);
+    add_string("vigil", VIGIL_VERSION);
+    add_raw("command", "[");
+    for (char **word = options.command; *word; word++)
+        add_string(NULL, *word);
+    text_add(&out, "],\"options\":[");
+    for (size_t i = 0; i < options.arguments.count; i++)
+        add_string(NULL, options.arguments.items[i]);
+    text_add(&out, "]");
+    add_string("directory", start_directory());
+    end_record();
+}
+
+static void start(void)
+{
+    output_open(&output, "json", &options.json, options.traced_child);
+    stream_has_begun = options.traced_child;
+    write_process();
+}
+
+static void forked(void)
+{
+    output_forked(&output);
+    write_process();
+}
+
+static void add_notes(const struct error *error)
+{
+    add_raw("notes", "[");
+    for (const struct error_part *part = error->parts.items, *end = part + error->parts.count; part < end;) {
+        add_raw(NULL, "{");
+        add_string("text", part->note ? part++->note : "");
+        if (part < end && !part->note)
+            add_stack(part_stack(part++));
+        text_add(&out, "}");
+    }
+    text_add(&out, "]");
+}
+
+static void write_error_json(const struct error *error)
+{
+    begin_record("error");
+    add_raw("id", "%lu", error->id);
+    add_thread(&error->thread);
+    add_string("kind", error->kind->name);
+    add_string("what", error->headline);
+    if (error->loss)
+        add_raw("leaked_bytes", "%lu,\"leaked_blocks\":%lu", error->loss->bytes, error->loss->blocks);
+    if (error->has_descriptor)
+        add_raw("fd", "%d", error->fd);
+    add_string("path", error->path);
+    add_stack(stack_shown_of(error->subject.stack));
+    add_notes(error);
+    struct generated generated = suppression_generate(&error->subject);
+    add_string("suppression", generated.text);
+    generated_free(&generated);
+    end_record();
+}
+
+static void write_message(const char *message, trace_id trace)
+{
+    begin_record("message");
+    add_thread(current_thread());
+    add_string("text", message);
+    if (trace)
+        add_stack(stack_shown_of(trace));
+    end_record();
+}
+
+static void write_death(const struct death *death)
+{
+    begin_record("fatal_signal");
+    add_thread(current_thread());
+    add_raw("signal", "%d", death->info->si_signo);
+    add_string("name", death->name);
+    add_raw("code", "%d", death->info->si_code);
+    add_string("event", death->event);
+    if (death->has_address)
+        add_raw("address", "\"0x%lx\"", (uint64_t)death->info->si_addr);
+    add_stack(stack_shown_of(death->stack));
+    end_record();
+}
+
+static void write_figures(const char *name, const struct report_figure *figures, size_t count)
+{
+    begin_record(name);
+    for (size_t i = 0; i < count; i++) {
+        const struct report_figure *figure = &figures[i];
+        if (i == 0 || strcmp(figure[-1].group, figure->group) != 0)
+            add_raw(figure->group, "{");
+        add_raw(figure->name, "%lu", figure->value);
+        if (i + 1 == count || strcmp(figure[1].group, figure->group) != 0)
+            text_add(&out, "}");
+    }
+    end_record();
+}
+
+static void write_fact(const char *name, bool value)
+{
+    begin_record(name);
+    add_raw("value", "%s", value ? "true" : "false");
+    end_record();
+}
+
+static void finish(const struct summary *summary, bool is_early)
+{
+    (void)is_early;
+    begin_record("summary");
+    add_raw("errors", "%lu", summary->errors);
+    add_raw("contexts", "%lu", summary->contexts);
+    add_raw("suppressed", "%lu", summary->suppressed);
+    add_raw("suppressed_contexts", "%lu", summary->suppressed_contexts);
+    add_raw("counts", "[");
+    for (size_t i = 0; i < summary->seen.count; i++)
+        if (!summary->seen.items[i]->suppressed_by)
+            add_raw(NULL, "{\"id\":%lu,\"count\":%lu}", summary->seen.items[i]->id,
+                    summary->seen.items[i]->count);
+    text_add(&out, "],\"suppressions\":[");
+    for (size_t i = 0; i < summary->used.count; i++) {
+        const struct suppression *used = summary->used.items[i];
+        add_raw(NULL, "{");
+        add_string("name", used->name);
+        add_string("file", used->file);
+        add_raw("line", "%u,\"count\":%lu}", used->line, used->uses);
+    }
+    text_add(&out, "]");
+    end_record();
+    if (!is_regular && getpid() == options.first_pid)
+        output_write(&output, CLOSING, strlen(CLOSING));
+}
+
+const struct writer json_writer = {
+    .start = start,
+    .forked = forked,
+    .error = write_error_json,
+    .message = write_message,
+    .death = write_death,
+    .figures = write_figures,
+    .fact = write_fact,
+    .finish = finish,
+};

@@ -1,0 +1,263 @@
+/* Matches errors against suppressions, and writes suppressions for errors.
+ *
+ * Each suppression is filed under the fixed start of one of its patterns. An error is compared only with
+ * those filed under a start of one of its frames' names, so the number of suppressions hardly matters. */
+#include "report/suppressions.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/map.h"
+#include "base/option_table.h"
+
+enum { PREFIX_LIMIT = 63 };
+
+/* Where Valgrind has the functions that it replaces. Files written with it name these places. */
+static const char *const replacement_objects[] = {
+    "/usr/libexec/valgrind/vgpreload_memcheck-amd64-linux.so",
+    "/usr/lib/x86_64-linux-gnu/valgrind/vgpreload_memcheck-amd64-linux.so",
+};
+static const char *const replacement_sources[] = {"vg_replace_malloc.c", "vg_replace_strmem.c"};
+
+/* Names that share their code in the C library, so that Valgrind shows one for another. */
+static const char *const synonyms[] = {
+    "memcpy|memmove|__memcpy_chk|__memmove_chk",
+    "memcmp|bcmp|__memcmp_sse2|__memcmp_sse4_1",
+    "strchr|index",
+    "strrchr|rindex",
+    "strlen|__strlen_sse2",
+    "memalign|aligned_alloc",
+    "free|cfree",
+};
+
+struct bucket {
+    struct suppression *first;
+    size_t count;
+};
+
+static struct map buckets;      /* by the hash of a prefix */
+static uint64_t prefix_lengths; /* a bit for each length in use */
+static struct bucket unfiled;
+static size_t suppression_count;
+
+static uint64_t hash_more(uint64_t hash, char next)
+{
+    return hash_word(hash + (unsigned char)next) | 1;
+}
+
+/* Whether `pattern`, less any version, is one of the names that `name` goes by. */
+static bool is_synonym(const char *pattern, const char *name)
+{
+    char *bare = format_string("%.*s", (int)strcspn(pattern, "@"), pattern);
+    bool same = pattern_matches(bare, name);
+    for (size_t i = 0; i < COUNT_OF(synonyms) && !same; i++) {
+        if (option_choice(synonyms[i], name) < 0)
+            continue;
+        char *words = copy_string(synonyms[i]), *rest = words;
+        while (rest && !same)
+            same = pattern_matches(bare, strsep(&rest, "|"));
+        free(words);
+    }
+    free(bare);
+    return same;
+}
+
+static bool matches_any(const char *pattern, const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (pattern_matches(pattern, names[i]))
+            return true;
+    return false;
+}
+
+static bool function_matches(const char *pattern, const struct frame *frame)
+{
+    if (pattern_matches(pattern, frame->linkage_name ? frame->linkage_name : "???"))
+        return true;
+    if (frame->is_replaced)
+        return is_synonym(pattern, frame->linkage_name);
+    return frame->is_inlined
+               ? !strcmp(pattern, UNKNOWN_INLINED_FUNCTION)
+               : *pattern == '(' && is_below_main(frame) && pattern_matches(pattern, BELOW_MAIN);
+}
+
+static bool location_matches(const struct location *location, const struct frame *frame)
+{
+    const char *pattern = location->pattern;
+    if (location->type == LOCATION_FUNCTION)
+        return function_matches(pattern, frame);
+    if (location->type == LOCATION_OBJECT)
+        return pattern_matches(pattern, frame->object ? frame->object : "???") ||
+               (frame->is_replaced &&
+                (strstr(pattern, "vgpreload") ||
+                 matches_any(pattern, replacement_objects, COUNT_OF(replacement_objects))));
+    if (frame->is_replaced)
+        return matches_any(pattern, replacement_sources, COUNT_OF(replacement_sources));
+    return pattern_matches(pattern, frame->file ? frame->file : "???") &&
+           (!location->line || location->line == frame->line);
+}
+
+/* The locations must match the innermost frames. As with a star in a pattern, only the latest "..." ever
+ * needs to take more. */
+static bool stack_matches(const struct suppression *suppression, const frame_list *frames)
+{
+    size_t at = 0, frame = 0, after_dots = 0, retry = 0;
+    while (at < suppression->locations.count) {
+        const struct location *location = &suppression->locations.items[at];
+        if (location->type == LOCATION_ANY_FRAMES) {
+            after_dots = ++at;
+            retry = frame;
+        } else if (frame < frames->count && location_matches(location, &frames->items[frame])) {
+            at++;
+            frame++;
+        } else if (after_dots && frame < frames->count) {
+            at = after_dots;
+            frame = ++retry;
+        } else {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* How much of the location's pattern is sure to start the name of any frame that it matches. */
+static size_t fixed_length(const struct suppression *suppression, size_t index)
+{
+    const struct location *location = &suppression->locations.items[index];
+    /* Replaced functions go by several names, and are innermost. */
+    if (location->type == LOCATION_ANY_FRAMES || index == 0 ||
+        (index == 1 && location[-1].type == LOCATION_ANY_FRAMES))
+        return 0;
+    if (*location->pattern == '(' || !strcmp(location->pattern, UNKNOWN_INLINED_FUNCTION))
+        return 0;
+    return MIN(strcspn(location->pattern, "*?"), PREFIX_LIMIT);
+}
+
+static struct bucket *bucket_for(const char *pattern, size_t length)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < length; i++)
+        hash = hash_more(hash, pattern[i]);
+    struct bucket *bucket = (struct bucket *)map_get(&buckets, hash);
+    if (!bucket) {
+        bucket = allocate(sizeof *bucket);
+        map_put(&buckets, hash, (uint64_t)bucket);
+    }
+    prefix_lengths |= 1UL << length;
+    return bucket;
+}
+
+void suppressions_add(struct suppression *suppression)
+{
+    struct bucket *emptiest = NULL;
+    for (size_t i = 0; i < suppression->locations.count && (!emptiest || emptiest->count); i++) {
+        size_t length = fixed_length(suppression, i);
+        struct bucket *bucket = length ? bucket_for(suppression->locations.items[i].pattern, length) : NULL;
+        if (bucket && (!emptiest || bucket->count < emptiest->count))
+            emptiest = bucket;
+    }
+    if (!emptiest)
+        emptiest = &unfiled;
+    suppression->order = ++suppression_count;
+    suppression->next = emptiest->first;
+    emptiest->first = suppression;
+    emptiest->count++;
+}
+
+struct search {
+    const struct suppression_subject *subject;
+    frame_list frames;
+    struct suppression *found;
+};
+
+static void search_bucket(struct search *search, const struct bucket *bucket)
+{
+    const struct suppression_subject *subject = search->subject;
+    for (struct suppression *each = bucket ? bucket->first : NULL;
+         each && (!search->found || each->order > search->found->order); each = each->next)
+        if (!strcmp(each->kind, subject->kind) &&
+            (subject->leak_kind < 0 || each->leak_kinds >> subject->leak_kind & 1) &&
+            (!each->extra || pattern_matches(each->extra, subject->extra ? subject->extra : "")) &&
+            stack_matches(each, &search->frames))
+            search->found = each;
+}
+
+static void search_under(struct search *search, const char *name)
+{
+    uint64_t hash = 0;
+    for (size_t length = 1; name && *name && length <= PREFIX_LIMIT; length++) {
+        hash = hash_more(hash, *name++);
+        if (prefix_lengths >> length & 1)
+            search_bucket(search, (const struct bucket *)map_get(&buckets, hash));
+    }
+}
+
+struct suppression *suppressions_find(const struct suppression_subject *subject)
+{
+    suppressions_read(true);
+    if (!suppression_count)
+        return NULL;
+    struct search search = {subject, stack_whole(subject->stack), NULL};
+    search_bucket(&search, &unfiled);
+    for (const struct frame *frame = search.frames.items; frame < search.frames.items + search.frames.count;
+         frame++) {
+        search_under(&search, frame->linkage_name);
+        search_under(&search, frame->object);
+        search_under(&search, frame->file);
+    }
+    free(search.frames.items);
+    return search.found;
+}
+
+static struct location location_of(const struct frame *frame)
+{
+    /* Valgrind may know a replaced function by a synonym, but has it in the same object whatever its name. */
+    for (size_t i = 0; frame->is_replaced && i < COUNT_OF(synonyms); i++)
+        if (option_choice(synonyms[i], frame->linkage_name) >= 0 && strcmp(frame->linkage_name, "free") != 0)
+            return (struct location){LOCATION_OBJECT, "*/vgpreload_memcheck*", 0};
+    if (frame->linkage_name)
+        return (struct location){LOCATION_FUNCTION, frame->linkage_name, 0};
+    return (struct location){LOCATION_OBJECT, frame->object ? frame->object : "*", 0};
+}
+
+struct generated suppression_generate(const struct suppression_subject *subject)
+{
+    struct generated generated = {.kind = format_string("%s:%s", subject->tool, subject->kind)};
+    if (subject->leak_kind >= 0)
+        generated.extra = format_string("match-leak-kinds: %s", leak_kind_names[subject->leak_kind]);
+    else if (subject->extra)
+        generated.extra = copy_string(subject->extra);
+    frame_list frames = stack_shown_of(subject->stack);
+    for (size_t i = 0; i < frames.count; i++) {
+        ARRAY_PUSH(&generated.locations, location_of(&frames.items[i]));
+        /* Cycles that were merged may have been anywhere. */
+        if (options.merge_recursive_frames && !frames.items[i].is_inlined && i + 1 < frames.count)
+            ARRAY_PUSH(&generated.locations, (struct location){LOCATION_ANY_FRAMES, "...", 0});
+    }
+    if (!frames.count)
+        ARRAY_PUSH(&generated.locations, (struct location){LOCATION_OBJECT, "*", 0});
+    free(frames.items);
+
+    struct text text = {0};
+    text_format(&text, "{\n   <" GENERATED_NAME ">\n   %s\n", generated.kind);
+    if (generated.extra)
+        text_format(&text, "   %s\n", generated.extra);
+    for (size_t i = 0; i < generated.locations.count; i++) {
+        const struct location *location = &generated.locations.items[i];
+        const char *prefix = location->type == LOCATION_FUNCTION ? "fun:"
+                             : location->type == LOCATION_OBJECT ? "obj:"
+                                                                 : "";
+        text_format(&text, "   %s%s\n", prefix, location->pattern);
+    }
+    text_add(&text, "}\n");
+    generated.text = text.chars;
+    return generated;
+}
+
+void generated_free(struct generated *generated)
+{
+    free(generated->kind);
+    free(generated->extra);
+    free(generated->locations.items);
+    free(generated->text);
+}
