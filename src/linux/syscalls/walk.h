@@ -4,19 +4,32 @@
 
 #include "linux/tool.h"
 
-/* A parameter is shown as `call(name)`. Suppression files match on that, so the names are Valgrind's. */
+/* An argument, or a part of the memory that one leads to. */
 struct syscall_parameter {
-    const char *call, *name;
+    const char *call, *parent, *name; /* `parent` may be NULL */
+    unsigned parent_index;            /* stands for a '#' in `parent` */
+    unsigned index;                   /* follows `name`, if `is_element` */
+    bool is_element;
 };
 
-/* Any member may be NULL. No range is empty. */
+/* Such as "sendmsg(msg.msg_iov[1])", for the caller to free. Suppression files match on this text, so the
+ * names are Valgrind's. */
+char *syscall_parameter_text(const struct syscall_parameter *parameter);
+
+enum syscall_access {
+    ACCESS_READ,
+    ACCESS_OPAQUE, /* read, but only to be ignored or handed back */
+    ACCESS_WRITE,  /* room that the kernel may write to */
+};
+
+/* No range is empty. */
 struct syscall_visitor {
-    /* Before the call: the kernel uses the low `bytes` of argument `index`, from 0. */
-    void (*uses)(struct syscall_parameter parameter, unsigned index, unsigned bytes);
-    /* Before the call. The range need not be mapped. */
-    void (*reads)(struct syscall_parameter parameter, guest_addr start, size_t length);
-    void (*may_write)(struct syscall_parameter parameter, guest_addr start, size_t length);
-    /* After the call. */
+    /* The kernel uses the low `bytes` of argument `index`, from 0. */
+    void (*uses)(const struct syscall_parameter *parameter, unsigned index, unsigned bytes);
+    /* The range need not be mapped. */
+    void (*accesses)(const struct syscall_parameter *parameter, enum syscall_access access, guest_addr start,
+                     size_t length);
+    /* The kernel wrote the range or, for asynchronous input, may do so from now on without notice. */
     void (*wrote)(guest_addr start, size_t length);
 };
 
@@ -24,6 +37,6 @@ struct syscall_visitor {
 const char *syscall_name(long number);
 
 /* A thread's walk after a call relies on its walk before that call, which notes buffer lengths that the
- * kernel overwrites. */
+ * kernel overwrites. It calls `wrote` only. */
 void syscall_walk_before(const struct syscall *call, const struct syscall_visitor *visitor);
 void syscall_walk_after(const struct syscall *call, const struct syscall_visitor *visitor);
