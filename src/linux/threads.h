@@ -8,8 +8,8 @@
 struct thread {
     unsigned id; /* for reports: 1 for the first, then the lowest that is free */
     pid_t tid;
-    char name[16];            /* "" until the guest names it */
-    unsigned errors_disabled; /* the depth of VALGRIND_DISABLE_ERROR_REPORTING */
+    /* It is a process of its own that shares the engine's memory: the child of a vfork or the like. */
+    bool is_sharer;
     struct vcpu *vcpu;
     void *tool_state;
     guest_addr alternate_stack;  /* from sigaltstack */

@@ -13,6 +13,7 @@ struct syscall {
 
 struct tool {
     const char *name;
+    bool replaces_malloc;
     /* Once, before the guest is mapped. Returns the instrumenter to translate with, or NULL. */
     const struct instrumenter *(*init)(void);
 

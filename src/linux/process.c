@@ -1,0 +1,226 @@
+/* The loop that runs a guest thread, and the start and the end of the process. */
+#include "linux/process.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/options.h"
+#include "linux/emulate.h"
+#include "linux/loader.h"
+#include "linux/rlimits.h"
+#include "linux/space.h"
+#include "linux/task.h"
+
+struct process process;
+
+static char *first_stack;
+static _Atomic guest_addr return_trap; /* where a function run by guest_call returns to */
+static PER_THREAD bool is_ending;
+
+long give_to_guest(guest_addr to, const void *from, size_t length)
+{
+    if (!guest_write(to, from, length))
+        return -EFAULT;
+    if (process.tool->memory_written)
+        process.tool->memory_written(to, length);
+    return 0;
+}
+
+static void serve_client_request(void)
+{
+    uint64_t words[6];
+    if (!guest_read(words, vcpu.cpu.gpr[RAX], sizeof words))
+        return;
+    uint64_t answer = vcpu.cpu.gpr[RDX];
+    if (process.observer->client_request(words, &answer) ||
+        (process.tool->client_request && process.tool->client_request(words, &answer)))
+        vcpu.cpu.gpr[RDX] = answer;
+}
+
+static void serve(enum stop_reason reason)
+{
+    switch (reason) {
+    case STOP_SYSCALL:
+        dispatch_syscall();
+        break;
+    case STOP_FAULT:
+        signals_deliver_fault();
+        break;
+    case STOP_CLIENT_REQUEST:
+        serve_client_request();
+        break;
+    case STOP_CACHE_FULL:
+        threads_stop();
+        translate_flush();
+        threads_resume();
+        break;
+    case STOP_INTERRUPTED:
+        break;
+    }
+}
+
+static enum stop_reason resume_guest(void)
+{
+    while (UNLIKELY(vcpu.interrupted)) {
+        vcpu.interrupted = 0;
+        task_enter();
+        signals_deliver_held();
+    }
+    return translate_run();
+}
+
+void task_run(void)
+{
+    task_enter();
+    while (!task.has_exited)
+        serve(resume_guest());
+}
+
+/* Answers a system call of a function that runs at exit. False if the function cannot go on. */
+static bool serve_syscall_at_exit(void)
+{
+    enum { FUTEX_COMMAND = 0x7f, WAKE = 1 };
+    switch (vcpu.cpu.gpr[RAX]) {
+    case SYS_mmap:
+    case SYS_munmap:
+    case SYS_mprotect:
+    case SYS_madvise:
+    case SYS_brk:
+        dispatch_syscall();
+        return true;
+    case SYS_futex:
+        vcpu.cpu.gpr[RAX] = 0;
+        return (vcpu.cpu.gpr[RSI] & FUTEX_COMMAND) == WAKE;
+    case SYS_exit:
+    case SYS_exit_group:
+    case SYS_tgkill:
+    case SYS_sched_yield:
+        return false;
+    default:
+        vcpu.cpu.gpr[RAX] = (uint64_t)-EPERM;
+        return true;
+    }
+}
+
+static bool run_to_return_trap(void)
+{
+    for (;;) {
+        if (is_ending)
+            vcpu.interrupted = 0;
+        enum stop_reason reason = is_ending ? translate_run() : resume_guest();
+        if (reason == STOP_FAULT)
+            return vcpu.cpu.rip == return_trap + 1;
+        if (reason != STOP_SYSCALL || !is_ending)
+            serve(reason);
+        else if (!serve_syscall_at_exit())
+            return false;
+    }
+}
+
+bool guest_call(guest_addr function, const uint64_t arguments[4], uint64_t *result)
+{
+    guest_addr trap = return_trap;
+    if (!trap) {
+        guest_addr none = 0;
+        atomic_compare_exchange_strong(&return_trap, &none, mappings_add_stubs(1));
+        trap = return_trap;
+    }
+    const struct cpu saved = vcpu.cpu;
+    guest_addr sp = align_down(saved.gpr[RSP] - RED_ZONE_BYTES, 16) - sizeof trap;
+    if (give_to_guest(sp, &trap, sizeof trap) < 0)
+        return false;
+    static const enum gpr argument_registers[] = {RDI, RSI, RDX, RCX};
+    for (size_t i = 0; i < COUNT_OF(argument_registers); i++)
+        vcpu.cpu.gpr[argument_registers[i]] = arguments ? arguments[i] : 0;
+    vcpu.cpu.gpr[RSP] = sp;
+    vcpu.cpu.rip = function;
+    vcpu.cpu.rflags &= ~(uint64_t)(FLAG_DF | FLAG_TF);
+    translate_signal_entered(saved.rip, saved.gpr[RSP], trap);
+    bool returned = run_to_return_trap();
+    if (result)
+        *result = vcpu.cpu.gpr[RAX];
+    vcpu.cpu = saved;
+    translate_signal_returned(sp + sizeof trap);
+    return returned;
+}
+
+static void stop_for_good(void)
+{
+    threads_stop();
+    is_ending = true;
+    task.signals.mask = ~UNBLOCKABLE_SIGNALS;
+    signals_apply_mask();
+}
+
+static int finish(int status, int fatal_signal)
+{
+    process.observer->ended();
+    if (process.tool->finish)
+        process.tool->finish(fatal_signal);
+    if (options.stats)
+        translate_log_stats();
+    status = process.observer->finished(status);
+    threads_release_sharers();
+    return status;
+}
+
+void process_die(const siginfo_t *info)
+{
+    /* A sharer's errors are counted in the process whose memory it shares. */
+    if (!task.thread.is_sharer) {
+        stop_for_good();
+        process.observer->dying(info, signal_dumps_core(info->si_signo), limits_stack_bytes());
+        finish(0, info->si_signo);
+    }
+    task_leave();
+    signals_kill_process(info->si_signo);
+}
+
+long emulate_exit_group(const struct syscall *call)
+{
+    int status = (int)call->args[0];
+    if (!task.thread.is_sharer) {
+        stop_for_good();
+        if (process.tool->exiting)
+            process.tool->exiting();
+        status = finish(status, 0);
+    }
+    task_leave();
+    _exit(status);
+}
+
+/* The kernel itself walks the guest's robust list and clears its tid, when the engine's thread ends. */
+long emulate_exit(const struct syscall *call)
+{
+    if (!signals_block_all())
+        return RESULT_RESTART;
+    if (task.thread.is_sharer || !task_end())
+        return emulate_exit_group(call);
+    if (task.thread.tid == task.pid)
+        KERNEL(SYS_exit, call->args[0]);
+    task.has_exited = true;
+    return 0;
+}
+
+static void run_first_thread(void)
+{
+    cpu_detect();
+    signals_init();
+    translate_init(space_code_at, process.tool->init ? process.tool->init() : NULL);
+    load_program(process.program, process.arguments, process.environment, process.auxiliary);
+    program_close(process.program);
+    task_begin(NULL);
+    signals_start(first_stack);
+    task_run();
+}
+
+void process_run(void)
+{
+    /* The process's own stack is subject to the guest's limit. */
+    first_stack = engine_stack_map();
+    if (!first_stack)
+        fatal(1, "out of memory: cannot map a stack");
+    run_on_stack(first_stack + SIGNAL_STACK_BYTES + ENGINE_STACK_BYTES, run_first_thread);
+}
