@@ -76,7 +76,7 @@ static struct error *find_or_make(const struct error_key *key, uint64_t hash)
                             .kind = key->kind,
                             .subject = subject,
                             .suppressed_by = suppression,
-                            .thread = *current_thread()};
+                            .thread = *reporting_thread()};
     error->subject.extra = key->extra ? copy_string(key->extra) : NULL;
     map_put(&by_top_frames, hash, (uint64_t)error);
     ARRAY_PUSH(&totals.seen, error);
@@ -203,7 +203,7 @@ void report_loss(const struct loss_record *record, const char *format, ...)
     TEXT_FORMAT_REST(&headline, format);
     struct error error = {.kind = &leak_kinds[record->kind],
                           .subject = subject_of_loss(record),
-                          .thread = *current_thread(),
+                          .thread = *reporting_thread(),
                           .headline = headline.chars,
                           .loss = record};
     report_lock();

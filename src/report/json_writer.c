@@ -166,7 +166,7 @@ static void write_error_json(const struct error *error)
 static void write_message(const char *message, trace_id trace)
 {
     begin_record("message");
-    add_thread(current_thread());
+    add_thread(reporting_thread());
     add_string("text", message);
     if (trace)
         add_stack(stack_shown_of(trace));
@@ -176,7 +176,7 @@ static void write_message(const char *message, trace_id trace)
 static void write_death(const struct death *death)
 {
     begin_record("fatal_signal");
-    add_thread(current_thread());
+    add_thread(reporting_thread());
     add_raw("signal", "%d", death->info->si_signo);
     add_string("name", death->name);
     add_raw("code", "%d", death->info->si_code);

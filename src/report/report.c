@@ -74,7 +74,7 @@ unsigned report_thread_number(void)
     return this_thread.number;
 }
 
-const struct thread_identity *current_thread(void)
+const struct thread_identity *reporting_thread(void)
 {
     return &this_thread;
 }

@@ -71,7 +71,7 @@ extern const struct writer text_writer, xml_writer, json_writer;
 
 void report_lock(void);
 void report_unlock(void);
-const struct thread_identity *current_thread(void);
+const struct thread_identity *reporting_thread(void);
 /* Writes the error in each format, and ends the run if it `counts` under --exit-on-first-error. */
 void write_error(const struct error *error, bool counts);
 

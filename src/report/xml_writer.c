@@ -202,7 +202,7 @@ static void write_error_xml(const struct error *error)
 static void write_message(const char *message, trace_id trace)
 {
     text_add(&out, "<clientmsg>\n");
-    add_thread(current_thread());
+    add_thread(reporting_thread());
     text_add(&out, "  <text>");
     add_xml_escaped(&out, message);
     text_add(&out, "  </text>\n");
@@ -215,7 +215,7 @@ static void write_message(const char *message, trace_id trace)
 static void write_death(const struct death *death)
 {
     text_add(&out, "<fatal_signal>\n");
-    add_thread(current_thread());
+    add_thread(reporting_thread());
     text_format(&out, "  <signo>%d</signo>\n  <signame>%s</signame>\n  <sicode>%d</sicode>\n",
                 death->info->si_signo, death->name, death->info->si_code);
     add_element(2, "event", death->event);
