@@ -7,8 +7,9 @@
 #include "base/map.h"
 #include "translate/x86/gate.h"
 
-/* One reservation just below the engine's own code, so that each reaches the other with 32 bits. The cache counts
- * as full well before a part runs out, as a thread may need more blocks to reach a point where it can stop. */
+/* One reservation just below the engine's own code, so that each reaches the other with 32 bits. The cache
+ * counts as full well before a part runs out, as a thread may need more blocks to reach a point where it can
+ * stop. */
 #define MEGABYTE (1UL << 20)
 #define DATA_BYTES (256 * MEGABYTE)
 #define STUB_AREA_BYTES (512 * MEGABYTE)
@@ -362,10 +363,12 @@ static void invalidate_chunk(uint64_t key, guest_addr start, guest_addr end)
     uint32_t head = map_get(&chunks, key);
     if (!head)
         return;
-    /* A prologue runs into the block behind it without a link, so all the blocks of an address go together. */
+    /* A prologue runs into the block behind it without a link, so all the blocks of an address go together.
+     */
     for (uint32_t n = head; n; n = blocks[n].next_in_chunk)
         if (!blocks[n].dead && overlaps(&blocks[n], start, end))
-            for (uint32_t version = first_version(blocks[n].pc); version; version = blocks[version].next_version)
+            for (uint32_t version = first_version(blocks[n].pc); version;
+                 version = blocks[version].next_version)
                 blocks[version].dead = true;
     for (uint32_t *link = &head; *link;) {
         struct block *block = &blocks[*link];

@@ -6,8 +6,8 @@
 #include "translate/translate.h"
 #include "x86/emit.h"
 
-/* What the tool assumes on entry to a block; 0 without a tool. Code made for a state is right for any subset of
- * it. A link to more than KEYED_STATE_BITS bits asks the tool for the exact state instead. */
+/* What the tool assumes on entry to a block; 0 without a tool. Code made for a state is right for any subset
+ * of it. A link to more than KEYED_STATE_BITS bits asks the tool for the exact state instead. */
 typedef uint16_t block_state;
 enum { ANY_STATE = 0xffff, KEYED_STATE_BITS = 6, STATE_TAG_SHIFT = 48 };
 
@@ -79,8 +79,8 @@ struct mark {
 
 struct block {
     guest_addr pc;
-    uint32_t code;       /* an offset in the cache */
-    uint32_t first_mark; /* its marks end where the next block's begin */
+    uint32_t code;                                   /* an offset in the cache */
+    uint32_t first_mark;                             /* its marks end where the next block's begin */
     uint32_t next_version, next_in_chunk, next_door; /* block numbers; 0 ends a list */
     uint32_t incoming;                               /* an exit's number */
     uint32_t door_miss;                              /* the offset of a door's jump to the next door */
@@ -119,8 +119,8 @@ void *cache_copy(const void *data, size_t bytes);
 struct block *block_begin(struct destination_key key);
 void block_add_mark(struct block *block, struct mark mark);
 struct block *block_find(struct destination_key key);
-/* For a key that has no block: another that may stand in, once the address has too many versions. Its state is
- * ANY_STATE if there is no better one. */
+/* For a key that has no block: another that may stand in, once the address has too many versions. Its state
+ * is ANY_STATE if there is no better one. */
 struct destination_key block_substitute(struct destination_key key);
 void blocks_invalidate(guest_addr start, size_t length);
 

@@ -11,7 +11,8 @@ enum { MAX_FRAMES = 1 << 24 };
 #define NOTES_BYTES (MAX_FRAMES * sizeof(uint32_t))
 #define NO_FLOOR UINT64_MAX
 
-/* longjmp and exceptions resume a function with rsp at most this far above the slot of the call that it made. */
+/* longjmp and exceptions resume a function with rsp at most this far above the slot of the call that it made.
+ */
 enum { UNWIND_SLACK = 264 };
 /* On a stack of unknown size, a load that lowers rsp by no more than this is an allocation, not a switch. */
 enum { ALLOCATION_LIMIT = 2048 };
@@ -178,7 +179,8 @@ static bool unwind(guest_addr previous_sp, guest_addr sp)
     /* A handler may have run on another stack, so each stretch between signals dies on its own. */
     guest_addr low = previous_sp;
     for (struct call_frame *frame = vcpu.call_top; frame >= resumed; frame--) {
-        if (is_call(frame) || (low >= vcpu.stack_floor && low < frame_sp(frame) && frame_sp(frame) < vcpu.stack_high))
+        if (is_call(frame) ||
+            (low >= vcpu.stack_floor && low < frame_sp(frame) && frame_sp(frame) < vcpu.stack_high))
             continue;
         if (frame < vcpu.call_top)
             stack_died(low, frame_sp(frame + 1));
@@ -276,8 +278,8 @@ static void switch_to_unknown(guest_addr previous_sp, guest_addr sp)
     if (home)
         park(home_sp);
     if (in_own_stack && vcpu.stack_floor != NO_FLOOR) {
-        /* Either a coroutine's stack is a local array, or frames were unwound in some way of the guest's own. The
-         * outer frames are its callers in both cases, but nothing may be taken for dead. */
+        /* Either a coroutine's stack is a local array, or frames were unwound in some way of the guest's own.
+         * The outer frames are its callers in both cases, but nothing may be taken for dead. */
         drop_frames_below(sp);
         vcpu.stack_floor = NO_FLOOR;
     } else {

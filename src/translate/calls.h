@@ -1,5 +1,6 @@
-/* Call stacks: the calls that are open on each guest stack. Translated code pushes and pops the frames of the stack
- * that a thread runs on; this module mends them when the guest does anything else. Private to the translator. */
+/* Call stacks: the calls that are open on each guest stack. Translated code pushes and pops the frames of the
+ * stack that a thread runs on; this module mends them when the guest does anything else. Private to the
+ * translator. */
 #pragma once
 
 #include "translate/traces.h"
@@ -13,7 +14,8 @@ struct call_frame {
 /* A call clears the bit, and so discards the note of the frame's previous user without a store of its own. */
 enum { FRAME_HAS_NOTE = 1 };
 
-/* A frame's note: the trace of it and its callers, or 0, and whether it stands for code that a signal interrupted. */
+/* A frame's note: the trace of it and its callers, or 0, and whether it stands for code that a signal
+ * interrupted. */
 #define NOTE_INTERRUPTED (1U << 31)
 
 struct call_stack {

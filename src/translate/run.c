@@ -78,7 +78,8 @@ static struct code_region region_at(guest_addr pc)
     if (region.kind >= CODE_STABLE && region.end - pc < MAX_INSN_BYTES) {
         next.kind = query_code(region.end, &next.start, &next.end);
         if (next.kind >= CODE_STABLE)
-            region = (struct code_region){region.start, region.end + MAX_INSN_BYTES, MAX(region.kind, next.kind)};
+            region =
+                (struct code_region){region.start, region.end + MAX_INSN_BYTES, MAX(region.kind, next.kind)};
     }
     return region;
 }
@@ -180,7 +181,8 @@ static int fetch_failed(guest_addr pc)
     guest_addr address = region.kind < CODE_STABLE ? pc : region.end;
     bool mapped = region_at(address).kind != CODE_NONE;
     if (is_canonical(pc))
-        set_fault(SIGSEGV, mapped ? SEGV_ACCERR : SEGV_MAPERR, address, TRAP_PAGE, USER_FETCH | (mapped ? PAGE_PRESENT : 0));
+        set_fault(SIGSEGV, mapped ? SEGV_ACCERR : SEGV_MAPERR, address, TRAP_PAGE,
+                  USER_FETCH | (mapped ? PAGE_PRESENT : 0));
     else
         set_fault(SIGSEGV, SI_KERNEL, 0, TRAP_PROTECTION, 0);
     return STOP_FAULT;
@@ -215,7 +217,8 @@ static int emulate_far(struct cpu *cpu)
     }
     char text[96];
     x86_format(&planned.insn, text, sizeof text);
-    log_line("vigil cannot run `%s` at 0x%lX. This is vigil's limit, not the program's fault.", text, cpu->rip);
+    log_line("vigil cannot run `%s` at 0x%lX. This is vigil's limit, not the program's fault.", text,
+             cpu->rip);
     return illegal_instruction();
 }
 
@@ -283,7 +286,8 @@ static const struct exit *run_blocks(const uint8_t *code)
         gate_enter(code);
         uint32_t number = vcpu.exit_taken;
         const struct exit *exit = exit_numbered(number);
-        stats.exits[exit->transfer] += options.stats;
+        if (options.stats)
+            stats.exits[exit->transfer]++;
         if (exit->transfer >= FIRST_EXIT)
             return exit;
         if (exit->transfer == TO_PLAIN && (vcpu.interrupted || cache_is_full()))
@@ -301,7 +305,8 @@ static int step_once(void)
     struct cpu *cpu = &vcpu.cpu;
     struct code_region region = region_at(cpu->rip);
     struct planned planned;
-    bool pops_flags = plan_one(&planned, cpu->rip, &region) && planned.insn.form->mnemonic == ZYDIS_MNEMONIC_POPFQ;
+    bool pops_flags =
+        plan_one(&planned, cpu->rip, &region) && planned.insn.form->mnemonic == ZYDIS_MNEMONIC_POPFQ;
     uint64_t before = cpu->rflags & FLAG_TF;
 
     __atomic_or_fetch(&vcpu.interrupted, INTERRUPT_TRAP_FLAG, __ATOMIC_RELAXED);
@@ -344,18 +349,22 @@ void translate_log_stats(void)
 {
     const struct translation_counts *counts = &translation_counts;
     const uint64_t *made = counts->made;
-    log_line("translator: %lu.%lu ms for %lu instructions, %zu KiB of code, %lu flushes", stats.nanoseconds / 1000000,
-             stats.nanoseconds / 100000 % 10, counts->instructions, cache_code_bytes() >> 10, stats.flushes);
-    log_line("translator: %lu blocks, %lu tracked versions, %lu all-tracked, %lu slow paths, %lu detours, %lu doors",
-             made[TO_PLAIN], counts->versions, made[TO_GENERAL], made[TO_TOOL] + made[TO_TOOL_2] + made[TO_TOOL_MIDWAY],
-             made[TO_DETOUR], made[TO_JUMP_DOOR] + made[TO_CALL_DOOR]);
+    log_line("translator: %lu.%lu ms for %lu instructions, %zu KiB of code, %lu flushes",
+             stats.nanoseconds / 1000000, stats.nanoseconds / 100000 % 10, counts->instructions,
+             cache_code_bytes() >> 10, stats.flushes);
+    log_line("translator: %lu blocks, %lu tracked versions, %lu all-tracked, %lu slow paths, %lu detours, "
+             "%lu doors",
+             made[TO_PLAIN], counts->versions, made[TO_GENERAL],
+             made[TO_TOOL] + made[TO_TOOL_2] + made[TO_TOOL_MIDWAY], made[TO_DETOUR],
+             made[TO_JUMP_DOOR] + made[TO_CALL_DOOR]);
     log_line("translator: %lu system calls, %lu unforeseen returns, %lu stack moves, %lu code changes",
              stats.exits[EXIT_SYSCALL], stats.exits[EXIT_RETURN], stats.exits[EXIT_STACK_MOVED],
              stats.exits[EXIT_CODE_CHANGED]);
     uint64_t total = counts->run[0] + counts->run[1];
     if (total) {
         uint64_t share = counts->run[0] * 1000 / total;
-        log_line("translator: %lu instructions run, %lu.%lu%% of them on the clean path", total, share / 10, share % 10);
+        log_line("translator: %lu instructions run, %lu.%lu%% of them on the clean path", total, share / 10,
+                 share % 10);
     }
     if (instrumenter)
         instrumenter->log_stats();

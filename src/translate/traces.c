@@ -91,7 +91,8 @@ __attribute__((noinline)) static trace_id extend_slowly(trace_id callers, guest_
 
 static inline trace_id extend(trace_id callers, guest_addr pc)
 {
-    volatile struct memo *memo = &memos[(pc + ((uint64_t)callers << 32)) * 0x9e3779b97f4a7c15U >> (64 - MEMO_BITS)];
+    volatile struct memo *memo =
+        &memos[(pc + ((uint64_t)callers << 32)) * 0x9e3779b97f4a7c15U >> (64 - MEMO_BITS)];
     uint64_t traces = memo->traces;
     if (LIKELY((memo->check ^ traces) == pc && (trace_id)traces == callers && traces >> 32))
         return traces >> 32;
@@ -135,6 +136,11 @@ trace_id trace_of(struct vcpu *stopped, guest_addr pc)
             set_frame_note(calls, frame, trace | interrupted);
     }
     return extend(trace, pc);
+}
+
+trace_id trace_of_one_frame(guest_addr pc)
+{
+    return extend(0, pc);
 }
 
 trace_id trace_here(guest_addr pc)

@@ -13,6 +13,8 @@ trace_id trace_here(guest_addr pc);
 struct vcpu;
 trace_id trace_of(struct vcpu *stopped, guest_addr pc);
 
+trace_id trace_of_one_frame(guest_addr pc);
+
 /* The frames, innermost first. A caller's frame is the last byte of its call instruction. */
 const code_ref *trace_frames(trace_id trace, size_t *count);
 

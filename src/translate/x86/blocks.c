@@ -70,8 +70,8 @@ static void build_segment_base(struct builder *b, const struct x86_form *form)
         emit_store_constant(b->code, 4, mem_offset(base, 4), 0);
 }
 
-/* After a load of rsp: unless it stayed in its frame, or went down the thread's own stack, the call stack must
- * be told. */
+/* After a load of rsp: unless it stayed in its frame, or went down the thread's own stack, the call stack
+ * must be told. */
 static void check_loaded_stack(struct builder *b)
 {
     b->flags_live = b->now->flags_live_after;
@@ -107,8 +107,8 @@ static void build_plain(struct builder *b)
 
 /* --- Code that may change --- */
 
-/* Compares the guest's bytes with those translated, up to and with the next instruction that could change them
- * or leave the block's straight line. Returns the first instruction that is not covered. */
+/* Compares the guest's bytes with those translated, up to and with the next instruction that could change
+ * them or leave the block's straight line. Returns the first instruction that is not covered. */
 static const struct planned *check_bytes(struct builder *b)
 {
     uint8_t bytes[MAX_BLOCK_GUEST_BYTES + MAX_INSN_BYTES + 1];
@@ -118,8 +118,8 @@ static const struct planned *check_bytes(struct builder *b)
         const struct x86_form *form = next->insn.form;
         memcpy(bytes + length, next->insn.bytes, sizeof next->insn.bytes);
         length += form->length;
-        more = form->flow == FLOW_PLAIN && (!form->writes_memory || next->stack_change == STACK_STEPPED ||
-                                            form->address.base == RSP);
+        more = form->flow == FLOW_PLAIN &&
+               (!form->writes_memory || next->stack_change == STACK_STEPPED || form->address.base == RSP);
     }
     borrow_flags(b);
     struct mem start = mem_at(NO_GPR, (int64_t)b->pc);
@@ -243,7 +243,8 @@ static struct block *make_state_refresh(struct destination_key key)
 {
     struct builder b = begin(key);
     build_mark(&b, true);
-    build_callout(&b, &(struct callout){.function = tag_with_exact_state, .pc = key.pc}, sizeof(struct callout));
+    build_callout(&b, &(struct callout){.function = tag_with_exact_state, .pc = key.pc},
+                  sizeof(struct callout));
     build_tagged_jump(&b);
     return b.block;
 }
@@ -256,8 +257,9 @@ static struct destination_key resolve(struct destination_key key)
 static struct block *make_prologue(struct destination_key key, const struct code_region *region)
 {
     struct destination_key body = {key.pc, key.state, TO_PLAIN};
-    body = __builtin_popcount(key.state) > KEYED_STATE_BITS ? (struct destination_key){key.pc, ANY_STATE, TO_PLAIN}
-                                                            : resolve(body);
+    body = __builtin_popcount(key.state) > KEYED_STATE_BITS
+               ? (struct destination_key){key.pc, ANY_STATE, TO_PLAIN}
+               : resolve(body);
     /* A refresh comes through a door, which must not lead to another. */
     if (body.state == ANY_STATE && key.transfer != TO_CALLEE)
         body.transfer = TO_GENERAL;

@@ -1,7 +1,9 @@
-/* Building a block: what the translator and a tool's instrumenter share. All of it runs under the cache's lock.
+/* Building a block: what the translator and a tool's instrumenter share. All of it runs under the cache's
+ * lock.
  *
- * Guest registers stay in the real ones. Added code borrows what it needs, and may destroy the status flags only
- * while they are dead or saved. The side table knows of both, so a fault or an exit may come at any point. */
+ * Guest registers stay in the real ones. Added code borrows what it needs, and may destroy the status flags
+ * only while they are dead or saved. The side table knows of both, so a fault or an exit may come at any
+ * point. */
 #pragma once
 
 #include "translate/cache.h"
@@ -50,7 +52,8 @@ struct instrumenter {
     void (*called)(struct builder *);
     /* A replacement has run, and is about to return. */
     void (*replaced)(struct builder *);
-    /* rsp was loaded, and stayed in its frame: what lies between vcpu.previous_sp and a higher rsp is dead. */
+    /* rsp was loaded, and stayed in its frame: what lies between vcpu.previous_sp and a higher rsp is dead.
+     */
     void (*stack_loaded)(struct builder *);
 
     /* These run on the thread concerned, outside the cache. */
@@ -79,11 +82,12 @@ enum { EVERYTHING = 0xffff };
 void build_exit(struct builder *b, enum condition condition, enum transfer transfer, guest_addr pc,
                 block_state state);
 
-/* The current instruction's memory operand, as one with no segment that is not relative to rip. May borrow. */
+/* The current instruction's memory operand, as one with no segment that is not relative to rip. May borrow.
+ */
 struct mem build_address(struct builder *b);
 
-/* Calls record->function with a lasting copy of the record, and every guest register in vcpu.cpu. Nothing may be
- * borrowed. */
+/* Calls record->function with a lasting copy of the record, and every guest register in vcpu.cpu. Nothing may
+ * be borrowed. */
 void build_callout(struct builder *b, const struct callout *record, size_t record_bytes);
 /* The same for record->replacement. Sets ZF if that declined. */
 void build_replacement_call(struct builder *b, const struct callout *record);

@@ -1,4 +1,5 @@
-/* The translator's side of the signal handler: from a context in the cache back to the guest's exact state. */
+/* The translator's side of the signal handler: from a context in the cache back to the guest's exact state.
+ */
 
 #include "translate/calls.h"
 #include "translate/run.h"
@@ -60,7 +61,8 @@ static void blame_guest_address(const greg_t *registers, guest_addr pc)
         address = x86_effective_address(&insn, &cpu);
     enum { USER_READ = 4, USER_WRITE = 6 };
     if (is_canonical(address))
-        set_fault(SIGSEGV, SEGV_MAPERR, address, TRAP_PAGE, insn.form->writes_memory ? USER_WRITE : USER_READ);
+        set_fault(SIGSEGV, SEGV_MAPERR, address, TRAP_PAGE,
+                  insn.form->writes_memory ? USER_WRITE : USER_READ);
     else
         set_fault(SIGSEGV, SI_KERNEL, 0, TRAP_PROTECTION, 0);
 }

@@ -6,8 +6,8 @@
 enum { FRAME_BYTES = sizeof(struct call_frame), FRAME_SP = offsetof(struct call_frame, sp) };
 enum { LANDING_COMPARE_BYTES = 7 };
 
-/* Where a landing sends a return that is not for it, or not in state 0. The first tries the branch table if the
- * right frame was popped. The second puts the frame back and asks the dispatcher. */
+/* Where a landing sends a return that is not for it, or not in state 0. The first tries the branch table if
+ * the right frame was popped. The second puts the frame back and asks the dispatcher. */
 static const uint8_t *return_elsewhere, *return_unforeseen;
 static struct map lasting_landings;
 
@@ -71,7 +71,8 @@ guest_addr landing_address(const uint8_t *landing)
 {
     int32_t operand;
     memcpy(&operand, landing + LANDING_COMPARE_BYTES - sizeof operand, sizeof operand);
-    return landing[1] == 0x81 ? (guest_addr)operand : *(const guest_addr *)(landing + LANDING_COMPARE_BYTES + operand);
+    return landing[1] == 0x81 ? (guest_addr)operand
+                              : *(const guest_addr *)(landing + LANDING_COMPARE_BYTES + operand);
 }
 
 const uint8_t *lasting_landing(guest_addr return_address, bool inert)
@@ -292,8 +293,8 @@ void build_prologue(struct builder *b)
         borrow_this(b, RCX);
     } else {
         b->spilled = 1 << RCX;
-        block->door_miss =
-            cache_offset((block->transfer == TO_JUMP_DOOR ? check_jump_target : check_call_target)(b->code, tagged));
+        block->door_miss = cache_offset(
+            (block->transfer == TO_JUMP_DOOR ? check_jump_target : check_call_target)(b->code, tagged));
     }
     if (block->transfer != TO_JUMP_DOOR)
         push_frame(b);

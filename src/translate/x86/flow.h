@@ -1,8 +1,8 @@
 /* Translating transfers of control. Needs the cache's lock, but for landing_address.
  *
  * A guest call pushes the guest's return address and then makes a real call, whose own return address, the
- * landing, the callee's prologue moves to the call stack. A guest return makes a real return to the landing on
- * top of that stack, with the guest's address in rcx. The landing compares it with its own. */
+ * landing, the callee's prologue moves to the call stack. A guest return makes a real return to the landing
+ * on top of that stack, with the guest's address in rcx. The landing compares it with its own. */
 #pragma once
 
 #include "translate/x86/builder.h"

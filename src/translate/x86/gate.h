@@ -19,8 +19,8 @@ _Static_assert(offsetof(struct vcpu, interrupted) == VCPU_INTERRUPTED &&
                    offsetof(struct vcpu, replacement_returned) == VCPU_REPLACEMENT_RETURNED,
                "struct vcpu has changed");
 
-/* What translated code calls. It switches to the engine's stack, pushes the record's offset in the cache, calls a
- * gate and switches back. */
+/* What translated code calls. It switches to the engine's stack, pushes the record's offset in the cache,
+ * calls a gate and switches back. */
 struct callout {
     union {
         void (*function)(const struct callout *); /* through gate_callout */

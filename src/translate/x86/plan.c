@@ -163,13 +163,15 @@ static bool ends_block(const struct plan *plan, const struct x86_insn *insn, blo
         __attribute__((fallthrough));
     case FLOW_CALL:
     case FLOW_CALL_INDIRECT:
-        return plan->count >= EAGER_INSNS || block_find((struct destination_key){plan->next_pc, state, TO_PLAIN});
+        return plan->count >= EAGER_INSNS ||
+               block_find((struct destination_key){plan->next_pc, state, TO_PLAIN});
     default:
         return true;
     }
 }
 
-static void choose_instructions(struct plan *plan, struct destination_key key, const struct code_region *region)
+static void choose_instructions(struct plan *plan, struct destination_key key,
+                                const struct code_region *region)
 {
     unsigned limit = key.transfer == TO_SINGLE ? 1 : MAX_BLOCK_INSNS;
     bool flags_unused = false;
@@ -182,7 +184,8 @@ static void choose_instructions(struct plan *plan, struct destination_key key, c
         guest_addr pc = plan->next_pc;
         if (!plan_one(planned, pc, region)) {
             if (!plan->count)
-                plan->ending = fetch(&planned->insn, pc, region) == DECODE_INVALID ? EXIT_ILLEGAL : EXIT_UNFETCHABLE;
+                plan->ending =
+                    fetch(&planned->insn, pc, region) == DECODE_INVALID ? EXIT_ILLEGAL : EXIT_UNFETCHABLE;
             return;
         }
         const struct x86_form *form = planned->insn.form;

@@ -1,7 +1,8 @@
 /* Choosing a block's instructions, and finding where the flags are live. Needs the cache's lock.
  *
- * The flags count as dead at a return and at a call through a pointer, as the calling convention has it, unless
- * the code shows otherwise: it has just set them and not used them, or a caller reads them after the call. */
+ * The flags count as dead at a return and at a call through a pointer, as the calling convention has it,
+ * unless the code shows otherwise: it has just set them and not used them, or a caller reads them after the
+ * call. */
 #pragma once
 
 #include "translate/x86/builder.h"

@@ -1,0 +1,181 @@
+/* Chooses each instruction's path: the filter, inline carrying, or the exact rules in C. */
+
+#include "tools/memcheck/x86/instrument.h"
+
+#include "base/log.h"
+#include "base/options.h"
+#include "tools/memcheck/x86/instrumenting.h"
+
+enum { CALLER_SAVED = 1 << RAX | 1 << RCX | 1 << RDX | 1 << RSI | 1 << RDI | 0xf << R8 };
+
+struct knowledge known;
+static uint64_t steps_taken;
+
+static block_state current_state(void)
+{
+    unsigned state = register_shadow.flags ? STATE_FLAGS : 0;
+#pragma GCC unroll 16
+    for (int reg = 0; reg < GPR_COUNT; reg++)
+        state |= (register_shadow.gpr[reg] != 0) << reg;
+    return state;
+}
+
+static void forget(struct builder *b)
+{
+    /* A call keeps rbp and rsp. One that did not would only have a store to the stack go untested. */
+    bool has_frame = b->now && known.has_frame;
+    known =
+        (struct knowledge){.has_frame = has_frame, .frame_bytes = known.frame_bytes, .plain_gprs = ~b->state};
+    for (unsigned rest = b->state & ~STATE_FLAGS; rest; rest &= rest - 1)
+        known.suspect_bytes[__builtin_ctz(rest)] = 0xff;
+    uint16_t absent_lanes = ~0U << cpu_vector_bytes / LANE_BYTES;
+    for (int reg = 0; reg < VECTOR_COUNT; reg++)
+        known.clean_lanes[reg] = absent_lanes;
+}
+
+/* --- The exact rules --- */
+
+struct step_callout {
+    struct callout callout;
+    struct x86_insn insn;
+    block_state expected; /* by the code that follows */
+    bool flags_matter;
+};
+
+static PER_THREAD block_state unexpected_state;
+
+static void take_step(const struct callout *callout)
+{
+    const struct step_callout *step = (const struct step_callout *)callout;
+    if (options.stats)
+        steps_taken++;
+    step_instruction(&step->insn);
+    if (!step->flags_matter)
+        register_shadow.flags = 0;
+    unexpected_state = current_state() & ~step->expected;
+}
+
+static void call_exact_rules(struct builder *b, const struct effects *effects)
+{
+    const struct x86_insn *insn = &b->now->insn;
+    bool flags_matter = b->now->flags_live_after;
+    block_state written = effects->gprs_written | (effects->flags_written ? STATE_FLAGS : 0);
+    block_state at_worst = insn->form->flow == FLOW_BRANCH ? ANY_STATE : b->state | written;
+    if (!flags_matter)
+        at_worst &= ~STATE_FLAGS;
+    b->state &= at_worst & ~written;
+    struct step_callout step = {{.function = take_step, .pc = b->pc}, *insn, b->state, flags_matter};
+    build_callout(b, &step.callout, sizeof step);
+
+    block_state expected = b->state;
+    b->state = at_worst;
+    if (at_worst != expected)
+        require_zero(b, mem_thread(&unexpected_state), sizeof unexpected_state, TO_STEPPED);
+    b->state = expected;
+    forget(b);
+}
+
+/* --- Hooks --- */
+
+static bool needs_exact_rules(const struct x86_form *form, const struct effects *effects)
+{
+    /* The operand of a pop is found from the new rsp. */
+    return effects->always_step || effects->memory_bytes > VECTOR_BYTES ||
+           (form->mnemonic == ZYDIS_MNEMONIC_POP && form->address.present);
+}
+
+static void instrument_return(struct builder *b, unsigned extra_bytes)
+{
+    check_red_zone(b, b->entry == TO_SUSPECT || known.red_zone_noted);
+    paint_return_slot(b, 8 + extra_bytes);
+}
+
+static void instrument(struct builder *b)
+{
+    const struct x86_insn *insn = &b->now->insn;
+    const struct effects *effects = effects_of(insn);
+    bool expected = b->entry == TO_SUSPECT || options.force_tracked;
+    if (!b->flags_live && b->entry != TO_STEPPED)
+        define_flags(b);
+    if (insn->form->flow == FLOW_RETURN) {
+        instrument_return(b, insn->form->imm_bytes ? (uint16_t)insn->imm : 0);
+        return;
+    }
+    if (b->entry != TO_STEPPED) {
+        if (options.track_origins)
+            name_red_zone(b);
+        bool may_carry = b->entry != TO_STEP && options.undef_value_errors;
+        if (!may_carry || !carry_instruction(b, effects, expected)) {
+            if (expected || b->entry == TO_STEP || needs_exact_rules(insn->form, effects))
+                call_exact_rules(b, effects);
+            else
+                filter_instruction(b, effects);
+        }
+    }
+    if (effects->gprs_written)
+        forget_clean_ranges(effects->gprs_written);
+    follow_stack(b, effects);
+}
+
+/* A store met shadow that is not 0. Mostly it is the first to fresh memory, which then needs only clearing.
+ */
+static void clear_for_store(struct builder *b)
+{
+    unsigned bytes = effects_of(&b->now->insn)->memory_bytes;
+    struct mem guest = build_address(b);
+    borrow_flags(b);
+    require_accessible(b, guest, bytes, true, borrow(b, b->now->insn.form->gprs_used));
+    for (unsigned at = 0; at < bytes; at += piece_of(bytes - at))
+        emit_store_constant(b->code, piece_of(bytes - at), mem_offset(shadow_operand(guest), at), 0);
+    give_back(b, EVERYTHING);
+}
+
+static void define_return_address(struct builder *b)
+{
+    emit_store_constant(b->code, 8, shadow_operand(mem_at(RSP, 0)), 0);
+}
+
+static void return_from_replacement(struct builder *b)
+{
+    define_flags(b);
+    for (unsigned rest = b->state & CALLER_SAVED; rest; rest &= rest - 1)
+        emit_store_constant(b->code, 8, mem_thread(&register_shadow.gpr[__builtin_ctz(rest)]), 0);
+    b->state &= ~CALLER_SAVED;
+    paint_return_slot(b, 8);
+}
+
+static void stack_died(guest_addr start, guest_addr end)
+{
+    shadow_set_undefined(start, end - start, 0);
+}
+
+static void stack_switched(void)
+{
+    red_zone_written_at = 0;
+}
+
+static void emulated(uint16_t gprs, size_t pushed)
+{
+    for (unsigned rest = gprs; rest; rest &= rest - 1)
+        register_shadow.gpr[__builtin_ctz(rest)] = 0;
+    shadow_set_defined(vcpu.cpu.gpr[RSP], pushed);
+}
+
+static void log_stats(void)
+{
+    log_line("memcheck: %lu instructions went through the exact rules in C", steps_taken);
+}
+
+const struct instrumenter memcheck_instrumenter = {
+    .current_state = current_state,
+    .forget = forget,
+    .instruction = instrument,
+    .detour = clear_for_store,
+    .called = define_return_address,
+    .replaced = return_from_replacement,
+    .stack_loaded = paint_after_stack_load,
+    .stack_died = stack_died,
+    .stack_switched = stack_switched,
+    .emulated = emulated,
+    .log_stats = log_stats,
+};

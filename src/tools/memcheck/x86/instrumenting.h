@@ -1,0 +1,98 @@
+/* What the parts of the instrumenter share. All of it runs under the cache's lock.
+ *
+ * A block's state has a bit for each general register that may hold undefined bits, and that of rsp stands
+ * for the flags. It only says where to look: register_shadow is exact in every state. */
+#pragma once
+
+#include "tools/memcheck/x86/step.h"
+#include "translate/x86/builder.h"
+
+enum { STATE_FLAGS = 1 << RSP };
+
+/* Where a failed test leads. Each is a version of the code from that instruction on. */
+#define TO_SUSPECT TO_TOOL /* expects undefined bits, and carries them inline if it can */
+#define TO_STEP TO_TOOL_2  /* calls step_instruction */
+#define TO_STEPPED                                                                                           \
+    TO_TOOL_MIDWAY /* step_instruction has run, and left more undefined than its block expected */
+
+enum { CLEAN_RANGES = 8 };
+
+/* What the code so far has established, on the way to the current instruction. */
+struct knowledge {
+    uint8_t suspect_bytes[GPR_COUNT];     /* of each register in the state: those that may be undefined */
+    uint16_t clean_lanes[VECTOR_COUNT];   /* lane_tracked is 0 */
+    uint16_t tracked_lanes[VECTOR_COUNT]; /* lane_tracked is set */
+    /* Registers whose shadow has no SHADOW_ESCAPE byte; for a vector, in its `tracked_lanes`. */
+    uint16_t plain_gprs;
+    uint32_t plain_vectors;
+    uint8_t clean_masks;
+    bool x87_clean, uppers_clean;
+    bool red_zone_noted; /* red_zone_written_at is rsp */
+    bool has_frame;      /* rbp is rsp + frame_bytes */
+    int64_t frame_bytes;
+    struct clean_range {
+        struct mem start;
+        unsigned bytes;           /* 0: unused */
+    } clean_ranges[CLEAN_RANGES]; /* memory whose shadow is 0 */
+    unsigned next_range;
+};
+extern struct knowledge known;
+
+static inline struct mem shadow_operand(struct mem guest)
+{
+    guest.segment = SEGMENT_GS;
+    return guest;
+}
+
+static inline uint16_t registers_of(struct mem mem)
+{
+    return (mem.base >= 0 ? 1 << mem.base : 0) | (mem.index >= 0 ? 1 << mem.index : 0);
+}
+
+/* The widest access that fits in `bytes`. */
+static inline unsigned piece_of(unsigned bytes)
+{
+    return bytes >= 8 ? 8 : bytes >= 4 ? 4 : bytes >= 2 ? 2 : 1;
+}
+
+/* Leaves for another version of the current instruction. */
+static inline void bail_out(struct builder *b, enum condition condition, enum transfer transfer)
+{
+    build_exit(b, condition, transfer, b->pc, b->state);
+}
+
+/* --- instrument_filter.c: the clean path. --- */
+
+/* Leaves unless the instruction's inputs are defined and its memory accessible; marks its outputs defined. */
+void filter_instruction(struct builder *b, const struct effects *effects);
+
+void require_zero(struct builder *b, struct mem mem, unsigned bytes, enum transfer otherwise);
+/* `bytes` has a bit for each byte of the register. */
+void require_defined_gpr(struct builder *b, enum gpr reg, unsigned bytes, enum transfer otherwise);
+void set_suspect_bytes(struct builder *b, enum gpr reg, unsigned bytes);
+void define_lanes(struct builder *b, unsigned reg, unsigned lanes);
+void define_flags(struct builder *b);
+void forget_clean_ranges(uint16_t based_on);
+
+/* --- instrument_carry.c: the tracked path. --- */
+
+/* Carries undefined bits through the instruction inline, if it is of a kind that allows it. Unless
+ * `expected`, it does so only if its source is likely to hold some. Adds nothing if it returns false. */
+bool carry_instruction(struct builder *b, const struct effects *effects, bool expected);
+
+/* Leaves for TO_STEP unless the memory is accessible. The flags and `scratch` must be borrowed. */
+void require_accessible(struct builder *b, struct mem guest, unsigned bytes, bool is_store, enum gpr scratch);
+
+/* --- instrument_stack.c: keeping dead stack undefined. --- */
+
+/* Whether a store here needs no test, being to the live stack. If so, notes a store to the red zone. */
+bool is_stack_store(struct builder *b, struct mem guest);
+/* Before a return: leaves for TO_SUSPECT if the red zone needs repainting, or repaints it. */
+void check_red_zone(struct builder *b, bool expected);
+/* Paints what the instruction kills, and follows rsp and rbp. */
+void follow_stack(struct builder *b, const struct effects *effects);
+void paint_return_slot(struct builder *b, unsigned bytes);
+void paint_after_stack_load(struct builder *b);
+/* Under --track-origins, gives the instruction's function as the origin of a red zone that it starts to use.
+ */
+void name_red_zone(struct builder *b);
