@@ -393,6 +393,16 @@ static bool is_supported(const struct carry *c, enum kind kind)
     }
 }
 
+/* Otherwise the filter is the better bet, as it also shows a register to be defined. */
+static bool is_likely_undefined(const struct carry *c, enum kind kind)
+{
+    if (kind == CARRY_TEST)
+        return c->from.kind == OPERAND_IMMEDIATE && is_suspect(&c->to);
+    /* A narrow field of a suspect register is usually a defined one. */
+    return (is_suspect(&c->from) && (c->from.bytes >= 4 || c->to.kind == OPERAND_MEMORY)) ||
+           (kind >= CARRY_AND && is_suspect(&c->to));
+}
+
 bool carry_instruction(struct builder *b, const struct effects *effects, bool expected)
 {
     const struct x86_form *form = b->now->insn.form;
@@ -409,9 +419,7 @@ bool carry_instruction(struct builder *b, const struct effects *effects, bool ex
     }
     if (c.from.kind == OPERAND_IMMEDIATE)
         c.from.bytes = c.to.bytes;
-    /* A narrow field of a suspect register is usually a defined one. */
-    bool likely = is_suspect(&c.from) && (c.from.bytes >= 4 || c.to.kind == OPERAND_MEMORY);
-    if (!is_supported(&c, kind) || !(expected || likely || (kind >= CARRY_AND && is_suspect(&c.to))))
+    if (!is_supported(&c, kind) || !(expected || is_likely_undefined(&c, kind)))
         return false;
 
     const struct x86_address *address = &form->address;
