@@ -193,7 +193,7 @@ void emit_readdressed(struct code *code, const struct x86_insn *insn, struct mem
     if (form->encoding == ENCODING_LEGACY && form->has_rex)
         head[0] &= ~(REX_X | REX_B);
     else if (form->encoding != ENCODING_LEGACY && head[0] != 0xc5)
-        head[1] |= (REX_X | REX_B) << 4; /* stored inverted */
+        head[1] |= (REX_X | REX_B) << 5; /* stored inverted */
 
     if (!form->modrm_at) {
         /* A move between rax and a 64-bit offset becomes an ordinary one. */
