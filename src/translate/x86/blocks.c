@@ -127,9 +127,11 @@ static const struct planned *check_bytes(struct builder *b)
         start = mem_at(borrow(b, 0), 0);
         emit_load_constant(b->code, start.base, b->pc);
     }
-    unsigned size = length >= 4 ? 4 : length >= 2 ? 2 : 1;
-    for (unsigned done = 0; done < length; done += size) {
-        unsigned at = MIN(done, length - size);
+    /* Aligned, since the guest may have turned on alignment checks. */
+    for (unsigned at = 0, size; at < length; at += size) {
+        size = 4;
+        while (size > length - at || (b->pc + at) % size)
+            size /= 2;
         int32_t word;
         memcpy(&word, bytes + at, sizeof word);
         word = size == 4 ? word : size == 2 ? (int16_t)word : (int8_t)word;
