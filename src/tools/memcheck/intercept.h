@@ -2,6 +2,7 @@
  * is replaced by one that hands out a stub address for that name alone, so aliases stay apart. */
 #pragma once
 
+#include "symbols/symbols.h"
 #include "translate/translate.h"
 
 struct replaced_function {

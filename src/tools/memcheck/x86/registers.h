@@ -7,6 +7,13 @@
 
 enum { LANE_BYTES = 4, LANE_COUNT = VECTOR_BYTES / LANE_BYTES };
 
+/* A comparison may decide a condition that combines flags, and yet leave each of them undefined. The note
+ * holds only while the flags and their shadow are still as it records them. */
+struct decided_conditions {
+    uint16_t flags, undefined;
+    uint8_t conditions; /* a bit for each condition code, halved */
+};
+
 struct register_shadow {
     uint64_t gpr[GPR_COUNT]; /* that of rsp is always 0 */
     uint64_t flags;          /* among STATUS_FLAGS */
@@ -18,10 +25,12 @@ struct register_shadow {
     /* Zero only if all of `x87` and `x87_conditions` are. */
     uint8_t x87_tracked;
     uint16_t x87_conditions; /* C0 to C3, placed as in the status word */
-    uint8_t x87[8][16];      /* by physical register; MMX uses the low 8 bytes */
+    struct decided_conditions decided;
+    uint8_t x87[8][16]; /* by physical register; MMX uses the low 8 bytes */
     _Alignas(64) uint8_t vector[VECTOR_COUNT][VECTOR_BYTES];
     /* Kept under --track-origins only. */
-    origin_id gpr_origin[GPR_COUNT], flags_origin, mask_origin[MASK_COUNT], x87_origin[8];
+    origin_id gpr_origin[GPR_COUNT], flags_origin, mask_origin[MASK_COUNT], x87_origin[8],
+        x87_conditions_origin;
     origin_id lane_origin[VECTOR_COUNT][LANE_COUNT];
 };
 

@@ -34,13 +34,16 @@ struct effects {
     struct vector_effect vectors[5];
 };
 
-/* Lasts for the run, and depends on the form alone. Called only while translating, under the cache's lock. */
+/* Lasts for the run, and depends on the form alone. Any thread may call. */
 const struct effects *effects_of(const struct x86_insn *insn);
 
-/* Runs just before the instruction does, with vcpu.cpu exact and rip at the instruction; effects_of has seen
- * it. Reports what is wrong with it (a bad access; an undefined address, condition, branch target or stack
- * pointer), and gives register_shadow and shadow memory the state that follows it. It changes no guest state
- * and never faults. Of the general registers and flags it may make undefined only those that its effects list
- * as written; at a conditional branch, any. It defines the slot that push or call writes, but paints no dead
- * stack. */
-void step_instruction(const struct x86_insn *insn);
+/* Runs just before the instruction does, with vcpu.cpu exact and rip at the instruction. Reports what is
+ * wrong with it (a bad access; an undefined address, condition, branch target or stack pointer), and gives
+ * register_shadow and shadow memory the state that follows it. It never faults. Of the general registers and
+ * flags it may make undefined only those that its effects list as written. It defines the slot that push or
+ * call writes, but paints no dead stack.
+ *
+ * It changes no guest state and returns false, with one exception. At a conditional branch on undefined flags
+ * whose arms meet again, it runs the guest on to that point, within the same function, and returns true. Any
+ * register and its shadow may then have changed, and the caller goes on from vcpu.cpu.rip. */
+bool step_instruction(const struct x86_insn *insn);

@@ -1,0 +1,75 @@
+#include "tools/memcheck/x86/step.h"
+
+#include <string.h>
+
+#include "tools/memcheck/x86/machine.h"
+#include "translate/translate.h"
+
+void rule_nothing(struct step *step)
+{
+    (void)step;
+}
+
+void rule_define(struct step *step)
+{
+    for (int i = 0; i < step->form->operand_count; i++)
+        if (step->form->operands[i].written)
+            put(step, i, 0);
+}
+
+void rule_general(struct step *step)
+{
+    const struct x86_form *form = step->form;
+    union wide undefined;
+    bool any = step->shadow->flags & form->flags_read;
+    if (any)
+        note_origin(step, step->shadow->flags_origin);
+    if (form->write_mask)
+        any |= get_mask(step, form->write_mask, ~0UL).undefined != 0;
+    for (int i = 0; i < form->operand_count; i++)
+        if (form->operands[i].read)
+            any |= get_wide_undefined(step, i, &undefined);
+
+    memset(&undefined, any ? SHADOW_UNDEFINED : SHADOW_DEFINED, sizeof undefined);
+    for (int i = 0; i < form->operand_count; i++) {
+        const struct x86_operand *operand = &form->operands[i];
+        bool upper_half_may_stay = form->may_skip_write && operand->kind == OPERAND_GPR && operand->size == 4;
+        if (operand->written && upper_half_may_stay)
+            put_gpr(step, operand->reg, 0, 8, step->shadow->gpr[operand->reg] | all_if(any));
+        else if (operand->written)
+            put_wide(step, i, &undefined);
+    }
+    put_flags(step, all_if(any));
+}
+
+#define RULE_FUNCTION(upper, lower) rule_##lower,
+
+void apply_rule(struct step *step)
+{
+    static void (*const rules[RULE_COUNT])(struct step *) = {FOR_EACH_RULE(RULE_FUNCTION)};
+    step->form = step->insn->form;
+    step->plan = plan_of(step->insn);
+    if (step->plan->accesses_memory) {
+        const struct x86_address *address = &step->form->address;
+        uint64_t used_bits = address->narrow ? UINT32_MAX : UINT64_MAX;
+        int index = address->vector_index ? NO_GPR : address->index;
+        uint64_t *undefined = step->shadow->gpr;
+        /* One address is one error. */
+        if (UNLIKELY(address->base != NO_GPR && undefined[address->base] & used_bits)) {
+            check_pointer(step, address->base, used_bits);
+            if (index != NO_GPR)
+                undefined[index] = 0;
+        } else if (UNLIKELY(index != NO_GPR && undefined[index])) {
+            check_pointer(step, index, used_bits / address->scale);
+        }
+        step->address = x86_effective_address(step->insn, step->cpu);
+    }
+    rules[step->plan->row.rule](step);
+}
+
+bool step_instruction(const struct x86_insn *insn)
+{
+    struct step step = {.insn = insn, .cpu = &vcpu.cpu, .shadow = &register_shadow};
+    apply_rule(&step);
+    return step.moved_on;
+}
