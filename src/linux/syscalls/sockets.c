@@ -89,7 +89,7 @@ static bool walk_header(struct walk *walk, const char *name, guest_addr start, s
         VISIT(msg_namelen);
     VISIT(msg_iovlen);
     if (header->msg_iovlen)
-        VISIT(msg_iov);
+        walk_reads(walk, name, start + offsetof(struct msghdr, msg_iov), sizeof(guest_addr));
     VISIT(msg_controllen);
     if (header->msg_controllen)
         VISIT(msg_control);

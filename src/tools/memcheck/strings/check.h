@@ -3,6 +3,7 @@
 #pragma once
 
 #include <emmintrin.h>
+#include <string.h>
 #include <wchar.h>
 
 #include "tools/memcheck/x86/registers.h"
@@ -137,8 +138,8 @@ ALWAYS_INLINE size_t string_bytes(guest_addr string, size_t limit, size_t unit)
 {
     const void *text = guest_pointer(string);
     if (__builtin_constant_p(limit) && limit == SIZE_MAX)
-        return unit == NARROW ? __builtin_strlen(text) : wcslen(text) * WIDE;
-    return unit == NARROW ? __builtin_strnlen(text, limit) : wcsnlen(text, limit / WIDE) * WIDE;
+        return unit == NARROW ? strlen(text) : wcslen(text) * WIDE;
+    return unit == NARROW ? strnlen(text, limit) : wcsnlen(text, limit / WIDE) * WIDE;
 }
 
 /* The same, checked. */
