@@ -81,6 +81,10 @@ static bool catch_fault(int number, const siginfo_t *info, ucontext_t *context)
 
 static void handle_signal(int number, siginfo_t *info, void *raw_context)
 {
+    /* The kernel leaves the guest's alignment checks on. */
+    uint64_t flags = __builtin_ia32_readeflags_u64();
+    if (flags & FLAG_AC)
+        __builtin_ia32_writeeflags_u64(flags & ~(uint64_t)FLAG_AC);
     ucontext_t *context = raw_context;
     if ((SIGNAL_BIT(number) & FAULT_SIGNALS) && info->si_code > 0 && catch_fault(number, info, context))
         return;

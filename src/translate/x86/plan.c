@@ -69,8 +69,8 @@ static uint16_t flags_live_at(guest_addr pc, const struct code_region *region)
 
 static bool only_sets_flags(const struct x86_form *form)
 {
-    /* A test of memory is also how runtimes probe a page. */
-    if (!form->flags_written || (form->mnemonic == ZYDIS_MNEMONIC_TEST && form->address.present))
+    /* Runtimes compare with memory only to see whether that faults. */
+    if (!form->flags_written || form->address.present)
         return false;
     for (unsigned i = 0; i < form->operand_count; i++)
         if (form->operands[i].written)
