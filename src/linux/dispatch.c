@@ -25,8 +25,10 @@ static struct map unknown_calls;
 
 long pass_to_kernel(const struct syscall *call)
 {
-    long result =
-        task_leave() ? kernel_cancellable(&vcpu.interrupted, call->number, call->args) : RESULT_RESTART;
+    bool has_returned_signals = UNLIKELY(task.signals.held & FAULT_SIGNALS) && signals_return_blocked(FAULT_SIGNALS);
+    long result = task_leave() ? kernel_cancellable(&vcpu.interrupted, call->number, call->args) : RESULT_RESTART;
+    if (has_returned_signals)
+        signals_apply_mask();
     task_enter();
     /* The engine catches some signals that the guest blocks or ignores. They must not end a wait. */
     if (UNLIKELY(result == -EINTR) && vcpu.interrupted && !signals_are_due())

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "base/options.h"
 #include "base/text.h"
 #include "linux/emulate.h"
@@ -136,13 +137,22 @@ static void spell_path(const struct exec *exec, char *path, size_t capacity)
                        exec->path);
 }
 
+static const char *obstacle_to_tracing(const struct program *program)
+{
+    if (program->changes_identity)
+        return "it is set-user-ID or set-group-ID";
+    if (task.filters)
+        return "the seccomp filter would apply to vigil too";
+    return access(process.launcher, X_OK) == 0 ? NULL : "vigil is out of this process's reach";
+}
+
 /* False if the program is not to be traced, or cannot be. The kernel then runs it, or says what is wrong. */
 static bool exec_traced(const struct exec *exec, long *result)
 {
     char path[PATH_MAX + 32];
     spell_path(exec, path, sizeof path);
     struct program program;
-    bool is_traced = program_open(&program, path, false) && !program.changes_identity;
+    bool is_traced = program_open(&program, path, false);
     int passed_fd = -1;
     /* A path through a descriptor may not outlive the exec. */
     if (is_traced && !program.script_word_count &&
@@ -155,6 +165,10 @@ static bool exec_traced(const struct exec *exec, long *result)
     }
     program_close(&program);
     is_traced = is_traced && !is_skipped(path, exec->arguments, vector_length(exec->arguments));
+    const char *obstacle = is_traced ? obstacle_to_tracing(&program) : NULL;
+    if (obstacle && options.verbosity > 0)
+        log_line("Note: %s runs unchecked, because %s.", path, obstacle);
+    is_traced = is_traced && !obstacle;
     if (is_traced)
         *result = exec_launcher(exec, path, passed_fd);
     if (passed_fd >= 0)
@@ -180,8 +194,7 @@ long emulate_exec(const struct syscall *call)
     struct syscall changed = *call;
     changed.args[is_at] = (uint64_t)exec.path;
     bool is_likely = faccessat(exec.directory, exec.path, X_OK, AT_EACCESS | exec.flags) == 0;
-    /* A seccomp filter is meant for the guest alone, so it can follow only a program that runs natively. */
-    if (is_likely && options.trace_children && !task.filters && exec_traced(&exec, &result))
+    if (is_likely && options.trace_children && exec_traced(&exec, &result))
         return result;
     return replace_process(&changed, false, is_likely);
 }

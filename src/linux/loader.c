@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "linux/rlimits.h"
@@ -186,6 +187,21 @@ static guest_addr build_stack(const struct program *program, char *const *argume
     return sp;
 }
 
+/* Other processes, such as ps, then see the guest's command line, and /proc/self/stat gives its stack. A kernel
+ * without checkpointing refuses, which leaves only what proc_files.c makes up. */
+static void tell_kernel_layout(const struct loaded *main, guest_addr sp)
+{
+    uint64_t engine_break = (uint64_t)sbrk(0);
+    struct prctl_mm_map layout = {
+        .start_code = main->start, .end_code = main->end, .start_data = main->end, .end_data = main->end,
+        .start_brk = engine_break, .brk = engine_break, .start_stack = sp,
+        .arg_start = guest_image.arguments, .arg_end = guest_image.environment,
+        .env_start = guest_image.environment, .env_end = guest_image.environment_end,
+        .exe_fd = UINT32_MAX,
+    };
+    prctl(PR_SET_MM, PR_SET_MM_MAP, &layout, sizeof layout, 0);
+}
+
 void load_program(const struct program *program, char *const *arguments, char *const *environment,
                   const Elf64_auxv_t *auxiliary)
 {
@@ -208,5 +224,6 @@ void load_program(const struct program *program, char *const *arguments, char *c
     vcpu.cpu.gpr[RSP] = build_stack(program, arguments, environment);
     vcpu.cpu.rip = first->entry;
     vcpu.cpu.rflags = 0x202; /* interrupts enabled, and the bit that is always set */
+    tell_kernel_layout(&main, vcpu.cpu.gpr[RSP]);
     prctl(PR_SET_NAME, base_name(program->path));
 }

@@ -111,7 +111,7 @@ long emulate_wait_with_mask(const struct syscall *call)
         return RESULT_RESTART;
 
     struct signal_state *state = &task.signals;
-    signal_set real_mask = (mask | state->held) & ~FAULT_SIGNALS;
+    signal_set real_mask = (mask & ~FAULT_SIGNALS) | state->held;
     block[0] = (uint64_t)&real_mask;
     struct syscall changed = *call;
     changed.args[where.index] = where.block_bytes ? (uint64_t)block : block[0];

@@ -240,6 +240,22 @@ bool signals_take_held(signal_set set, siginfo_t *info)
     return true;
 }
 
+bool signals_return_blocked(signal_set set)
+{
+    set &= task.signals.held & task.signals.mask;
+    if (!set)
+        return false;
+    KERNEL(SYS_rt_sigprocmask, SIG_BLOCK, &set, NULL, sizeof set);
+    for (siginfo_t info; signals_take_held(set, &info);) {
+        /* Named by the caller's own tid, the process may be sent a signal with any code. */
+        if (info.si_code == SI_TKILL)
+            KERNEL(SYS_rt_tgsigqueueinfo, task.pid, task.thread.tid, info.si_signo, &info);
+        else
+            KERNEL(SYS_rt_sigqueueinfo, task.thread.tid, info.si_signo, &info);
+    }
+    return true;
+}
+
 bool signals_are_due(void)
 {
     for (signal_set due = task.signals.held & ~task.signals.mask; due; due &= due - 1) {
@@ -325,11 +341,8 @@ void signals_before_exec(void)
         if (action_of(number).handler == HANDLER_IGNORE)
             set_real_action(number, &(struct signal_action){.handler = HANDLER_IGNORE}, NULL);
     }
-    if (!set_real_mask_unless(&vcpu.interrupted, task.signals.mask))
-        return;
-    /* Blocked signals stay pending across an exec. */
-    for (siginfo_t info; signals_take_held(task.signals.mask, &info);)
-        KERNEL(SYS_rt_tgsigqueueinfo, task.pid, task.thread.tid, info.si_signo, &info);
+    if (set_real_mask_unless(&vcpu.interrupted, task.signals.mask))
+        signals_return_blocked(~0UL);
 }
 
 void signals_after_failed_exec(void)

@@ -65,6 +65,9 @@ void signals_kick(pid_t pid, pid_t tid);
 void signals_hold(const siginfo_t *info);
 /* Removes a held signal that is in `set`. False if there is none. */
 bool signals_take_held(signal_set set, siginfo_t *info);
+/* Gives the held signals in `set` that the guest blocks back to the kernel, where a signalfd or another thread
+ * can take them. If there are any it returns true, with them really blocked until signals_apply_mask. */
+bool signals_return_blocked(signal_set set);
 /* Whether a held signal is neither blocked nor ignored. */
 bool signals_are_due(void);
 void signals_deliver_held(void);
