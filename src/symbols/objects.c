@@ -206,6 +206,14 @@ const char *object_soname(const struct object *object)
     return object->image->soname;
 }
 
+bool object_has_interpreter(const struct object *object)
+{
+    for (size_t i = 0; i < object->image->segment_count; i++)
+        if (object->image->segments[i].p_type == PT_INTERP)
+            return true;
+    return false;
+}
+
 void object_for_each_function(struct object *object, void (*visit)(const struct function_symbol *, void *),
                               void *context)
 {

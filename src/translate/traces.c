@@ -138,6 +138,30 @@ trace_id trace_of(struct vcpu *stopped, guest_addr pc)
     return extend(trace, pc);
 }
 
+bool trace_frame_holding(const struct vcpu *thread, guest_addr address, struct stack_frame *found)
+{
+    const struct call_stack *calls = thread->calls;
+    guest_addr inner_sp = thread->cpu.gpr[RSP];
+    if (!calls || address + RED_ZONE_BYTES < inner_sp)
+        return false;
+    *found = (struct stack_frame){.pc = thread->cpu.rip};
+    const struct call_frame *frame = thread->call_top;
+    if ((size_t)(frame - calls->frames) > UINT32_MAX) /* it is switching stacks */
+        return false;
+    for (; frame > calls->frames; frame--) {
+        bool interrupted = frame_note(calls, frame) & NOTE_INTERRUPTED;
+        if (!interrupted && frame_is_stale(frame, inner_sp))
+            continue;
+        found->end = frame_sp(frame) + sizeof(guest_addr);
+        if (address < found->end)
+            return true;
+        found->number++;
+        found->pc = landing_address(frame->landing) - !interrupted;
+        inner_sp = frame_sp(frame) + !interrupted;
+    }
+    return false;
+}
+
 trace_id trace_of_one_frame(guest_addr pc)
 {
     return extend(0, pc);

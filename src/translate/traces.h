@@ -15,6 +15,15 @@ trace_id trace_of(struct vcpu *stopped, guest_addr pc);
 
 trace_id trace_of_one_frame(guest_addr pc);
 
+struct stack_frame {
+    unsigned number; /* 0 for the innermost */
+    guest_addr pc;
+    guest_addr end; /* the stack pointer before the call that made it */
+};
+
+/* The frame that holds the address, in a thread's stack. For a thread that is running it is a guess. */
+bool trace_frame_holding(const struct vcpu *thread, guest_addr address, struct stack_frame *found);
+
 /* The frames, innermost first. A caller's frame is the last byte of its call instruction. */
 const code_ref *trace_frames(trace_id trace, size_t *count);
 

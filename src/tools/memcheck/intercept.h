@@ -1,24 +1,26 @@
 /* Which guest functions Memcheck replaces. Symbols are matched when an object is loaded. An IFUNC's resolver
- * is replaced by one that hands out a stub address for that name alone, so aliases stay apart. */
+ * is replaced by one that hands out a stub address for that name alone, so aliases stay apart. Any thread may
+ * call. */
 #pragma once
 
 #include "symbols/symbols.h"
 #include "translate/translate.h"
-
-struct replaced_function {
-    const char *name; /* mangled; the innermost frame of its reports shows it */
-    replacement *function;
-};
-
-/* Each table ends with a NULL name. Where several names share one address, the first row wins. */
-
-/* The mem* and str* family: replaced in the C library, the dynamic loader and static programs. */
-extern const struct replaced_function string_replacements[];
-/* The malloc and operator new families: replaced in every object that defines them. */
-extern const struct replaced_function allocator_replacements[];
 
 void intercept_object(struct object *object);
 
 /* Whether the code at `pc` may hold vector string routines that have no name to be replaced by: the dynamic
  * loader, or a stripped static program. Bytes that its vector loads read past a block become undefined. */
 bool memcheck_tolerates_overread(guest_addr pc);
+
+bool intercept_found_allocator(void);
+/* Whether `pc` is the entry of a replaced function. */
+bool intercept_is_replaced(guest_addr pc);
+
+/* Whether `address` may be a block that the allocator library at `pc` made through an entry of its own. */
+bool intercept_is_foreign_block(guest_addr pc, guest_addr address);
+
+/* Sets the calling thread's errno, in the guest. */
+void intercept_set_errno(const struct cpu *cpu, int error);
+
+/* Has the C++ and C libraries free what they keep to the end, as the options ask. For the `exiting` hook. */
+void intercept_release_runtimes(void);

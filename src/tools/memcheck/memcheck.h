@@ -1,4 +1,4 @@
-/* Memcheck: the tool, and its options. They are fixed before the guest starts. */
+/* Memcheck, as the core sees it. */
 #pragma once
 
 #include "linux/tool.h"

@@ -10,7 +10,7 @@
 #include "tools/memcheck/paint.h"
 #include "translate/translate.h"
 
-enum { LINE_BYTES = 64, FILTER_PAGES = 4096, INNER_STACK_COUNT = 32 };
+enum { LINE_BYTES = 64, FILTER_PAGES = 4096 };
 
 PER_THREAD guest_addr red_zone_written_at;
 _Atomic bool shadow_has_escapes;
@@ -111,33 +111,12 @@ struct range {
     guest_addr start, end;
 };
 
-static PER_THREAD struct range inner_stacks[INNER_STACK_COUNT];
-static PER_THREAD unsigned inner_stacks_noted;
-
-void shadow_note_inner_stack(guest_addr start, size_t length)
-{
-    if (start < vcpu.stack_low || start >= vcpu.stack_high)
-        return;
-    struct range noted = {start, start + length};
-    for (unsigned i = 0; i < MIN(inner_stacks_noted, INNER_STACK_COUNT); i++) {
-        struct range *known = &inner_stacks[i];
-        if (noted.start <= known->end && known->start <= noted.end) {
-            *known = (struct range){MIN(noted.start, known->start), MAX(noted.end, known->end)};
-            return;
-        }
-    }
-    inner_stacks[inner_stacks_noted++ % INNER_STACK_COUNT] = noted;
-}
-
 /* The part of [start, start + length) that is dead stack; empty if there is none. */
 static struct range dead_stack_in(guest_addr start, size_t length)
 {
-    guest_addr sp = vcpu.cpu.gpr[RSP], floor = vcpu.stack_low;
-    if (LIKELY(start + RED_ZONE_BYTES >= sp || start + length <= floor || sp > vcpu.stack_high))
+    guest_addr sp = vcpu.cpu.gpr[RSP], floor = vcpu.stack_floor;
+    if (LIKELY(start + RED_ZONE_BYTES >= sp || start + length <= floor))
         return (struct range){0, 0};
-    for (unsigned i = 0; i < MIN(inner_stacks_noted, INNER_STACK_COUNT); i++)
-        if (sp >= inner_stacks[i].start && sp <= inner_stacks[i].end)
-            floor = MAX(floor, inner_stacks[i].start);
     struct range dead = {MAX(start, floor), MIN(start + length, sp - RED_ZONE_BYTES)};
     return dead.start < dead.end ? dead : (struct range){0, 0};
 }

@@ -54,10 +54,6 @@ uint64_t shadow_store(guest_addr start, size_t length, const uint8_t *bits, orig
  * zone. Each function above that defines memory there sets it. */
 extern PER_THREAD guest_addr red_zone_written_at;
 
-/* A coroutine's or a signal handler's stack. If it lies within the calling thread's own, then the frames
- * below it are alive while it is in use. */
-void shadow_note_inner_stack(guest_addr start, size_t length);
-
 /* Whether the side table lists anything. While it does not, writing SHADOW_ESCAPE makes a byte inaccessible.
  */
 extern _Atomic bool shadow_has_escapes;

@@ -1,0 +1,246 @@
+#include "tools/memcheck/heap/heap.h"
+
+#include <string.h>
+
+#include "base/lock.h"
+#include "tools/memcheck/heap/large.h"
+#include "tools/memcheck/paint.h"
+#include "tools/memcheck/xtree.h"
+
+/* Past this size a slot has room for twice the red zones: elements grow with their arrays. */
+enum { WIDE_ZONES_FROM = 128, BATCH_VOLUME = 256 << 10 };
+
+PER_THREAD struct heap_thread heap_thread;
+struct heap_settings heap_settings;
+
+static struct heap_thread *threads;
+static struct heap_totals totals_of_ended_threads;
+DEFINE_LOCK(threads_lock, RANK_LEAF)
+
+static size_t slot_bytes_for(size_t size)
+{
+    return align_up(size, GRAIN) + 2 * heap_settings.red_zone + (size > WIDE_ZONES_FROM ? 2 * GRAIN : 0);
+}
+
+void heap_init(void)
+{
+    heap_settings.alignment = MAX(options.alignment, GRAIN);
+    heap_settings.red_zone = align_up(MAX(options.redzone_size, GRAIN), GRAIN);
+    for (size_t grains = 0; grains < COUNT_OF(heap_settings.class_of_grains); grains++)
+        heap_settings.class_of_grains[grains] = class_for_slot(slot_bytes_for(grains * GRAIN));
+    memset(heap_settings.edge, SHADOW_UNDEFINED, PAINT_STEP);
+    memset(heap_settings.edge + PAINT_STEP, SHADOW_ESCAPE, PAINT_STEP);
+    bool is_plain = heap_settings.alignment == GRAIN && options.malloc_fill < 0 && options.free_fill < 0 &&
+                    options.keep_stacktraces == KEEP_ALLOC_AND_FREE && !options.trace_malloc &&
+                    options.xtree_memory != XTREE_MEMORY_FULL;
+    heap_settings.quick_sizes_end = is_plain ? QUICK_SIZE_LIMIT + 1 : 0;
+    spans_init(heap_settings.red_zone);
+}
+
+/* --- Threads. --- */
+
+static void add_totals(struct heap_totals *sum, const struct heap_totals *part)
+{
+    sum->allocations += part->allocations;
+    sum->frees += part->frees;
+    sum->bytes_allocated += part->bytes_allocated;
+    sum->bytes_freed += part->bytes_freed;
+}
+
+void heap_thread_start(void)
+{
+    lock_take(&threads_lock);
+    heap_thread.previous = NULL;
+    heap_thread.next = threads;
+    if (threads)
+        threads->previous = &heap_thread;
+    threads = &heap_thread;
+    lock_release(&threads_lock);
+}
+
+void heap_thread_end(struct heap_thread *thread)
+{
+    for (int size_class = 0; size_class < CLASS_COUNT; size_class++) {
+        struct span *span = thread->spans[size_class];
+        if (!span)
+            continue;
+        span->claimed[thread->cursors[size_class].word] |= thread->cursors[size_class].slots;
+        span_unclaim(span);
+    }
+    if (thread->batch)
+        quarantine_batch(thread->batch);
+    lock_take(&threads_lock);
+    add_totals(&totals_of_ended_threads, &thread->totals);
+    *(thread->previous ? &thread->previous->next : &threads) = thread->next;
+    if (thread->next)
+        thread->next->previous = thread->previous;
+    lock_release(&threads_lock);
+    memset(thread, 0, sizeof *thread);
+}
+
+struct heap_totals heap_totals(void)
+{
+    lock_take(&threads_lock);
+    struct heap_totals sum = totals_of_ended_threads;
+    for (const struct heap_thread *thread = threads; thread; thread = thread->next)
+        add_totals(&sum, &thread->totals);
+    lock_release(&threads_lock);
+    return sum;
+}
+
+bool heap_advance_cursor(unsigned size_class)
+{
+    struct cursor *cursor = &heap_thread.cursors[size_class];
+    struct span *span = heap_thread.spans[size_class];
+    uint32_t word = span ? cursor->word : BITMAP_WORDS;
+    for (;; word++) {
+        if (word == BITMAP_WORDS) {
+            heap_thread.spans[size_class] = NULL; /* a fork may come before the new one is known */
+            span = heap_thread.spans[size_class] = span_claim(size_class, span);
+            if (!span)
+                return false;
+            word = 0;
+        }
+        if (span->claimed[word])
+            break;
+    }
+    uint64_t slots = span->claimed[word];
+    span->claimed[word] = 0;
+    *cursor = (struct cursor){.slots = slots,
+                              .first = span->start + span->lead + 64UL * word * span->slot_bytes,
+                              .blocks = span->blocks + 64UL * word,
+                              .slot_bytes = span->slot_bytes,
+                              .word = word};
+    return true;
+}
+
+void heap_exchange_batch(void)
+{
+    struct batch *full = heap_thread.batch;
+    heap_thread.batch = NULL;
+    heap_thread.batch = quarantine_exchange(full);
+    heap_thread.batch_volume_limit = MIN(BATCH_VOLUME, options.freelist_vol / 16);
+}
+
+/* --- The general paths. --- */
+
+static bool keeps_allocation_stacks(void)
+{
+    return options.keep_stacktraces != KEEP_FREE && options.keep_stacktraces != KEEP_NONE;
+}
+
+guest_addr heap_allocate(const struct heap_request *request)
+{
+    size_t size = request->size, alignment = MAX(request->alignment, heap_settings.alignment);
+    if (size >= GUEST_END || alignment >= GUEST_END)
+        return 0;
+    struct block record = {.allocated_at = keeps_allocation_stacks() ? request->stack : 0,
+                           .state = BLOCK_LIVE,
+                           .family = request->family,
+                           .alignment = __builtin_ffsl((long)request->alignment),
+                           .size = size};
+    bool is_defined = request->zeroed || !options.undef_value_errors;
+    origin_id origin = request->stack << 2 | ORIGIN_HEAP;
+    size_t slot_bytes = slot_bytes_for(size) + alignment - GRAIN;
+    struct placed_block placed = slot_bytes <= LARGEST_SLOT
+                                     ? take_slot(class_for_slot(slot_bytes))
+                                     : large_take(slot_bytes, size, alignment, is_defined, request->stack);
+    if (!placed.block)
+        return 0;
+    *placed.block = record;
+    guest_addr start = align_up(placed.start, alignment);
+    if (start < DENSE_ARENA_END) {
+        if (is_defined) {
+            shadow_set_defined(start, size);
+            memset(guest_pointer(start), 0, size);
+        } else {
+            shadow_set_undefined(start, size, origin);
+        }
+    }
+    if (options.malloc_fill >= 0 && !request->zeroed)
+        memset(guest_pointer(start), (int)options.malloc_fill, size);
+    heap_thread.totals.allocations++;
+    heap_thread.totals.bytes_allocated += size;
+    xtree_note_allocation(request->stack, size);
+    return start;
+}
+
+void heap_free(struct placed_block placed, trace_id stack)
+{
+    struct span *span = span_at(placed.start);
+    struct block *block = placed.block;
+    size_t size = block->size;
+    xtree_note_free(stack, size);
+    block->state = BLOCK_FREED;
+    if (options.keep_stacktraces != KEEP_ALLOC && options.keep_stacktraces != KEEP_NONE)
+        block->freed_at = stack;
+    heap_thread.totals.frees++;
+    heap_thread.totals.bytes_freed += size;
+    if (span->size_class == LARGE_CLASS) {
+        large_free(span, placed);
+        return;
+    }
+    if (options.free_fill >= 0)
+        memset(guest_pointer(placed.start), (int)options.free_fill, size);
+    shadow_set_no_access(placed.start, size);
+    quarantine_slot(span, block - span->blocks, size);
+}
+
+/* Leaves alone the pages of a sparse block that would get nothing but the zeroes they have. */
+static void copy_sparsely(guest_addr to, guest_addr from, size_t length)
+{
+    for (size_t at = 0, piece; at < length; at += piece) {
+        piece = MIN(length - at, PAGE_BYTES - (to + at) % PAGE_BYTES);
+        if (first_other_byte(guest_pointer(from + at), piece, 0) < piece)
+            memcpy(guest_pointer(to + at), guest_pointer(from + at), piece);
+    }
+}
+
+void heap_copy(guest_addr to, guest_addr from, size_t length)
+{
+    bool is_sparse = to >= DENSE_ARENA_END;
+    if (is_sparse && options.malloc_fill < 0)
+        copy_sparsely(to, from, length);
+    else
+        memcpy(guest_pointer(to), guest_pointer(from), length);
+    if (is_sparse || shadow_has_escapes) {
+        shadow_move(to, from, length);
+        return;
+    }
+    memcpy(shadow_of(to), shadow_of(from), length);
+    if (options.track_origins)
+        memcpy(origin_of(to), origin_of(from), align_down(length, 4));
+}
+
+/* --- Finding blocks. --- */
+
+struct placed_block heap_block_near(guest_addr address)
+{
+    struct placed_block nearest = {0};
+    struct span *span = span_at(address);
+    if (!span)
+        return nearest;
+    size_t slot = slot_at(span, address), least = SIZE_MAX;
+    for (size_t other = slot ? slot - 1 : 0; other <= slot + 1 && other < span->slot_count; other++) {
+        struct placed_block placed = block_in_slot(span, other);
+        size_t distance = block_distance(placed.start, placed.block, address);
+        if (placed.block->state != BLOCK_UNUSED && distance < least) {
+            least = distance;
+            nearest = placed;
+        }
+    }
+    return nearest;
+}
+
+static void visit_span(struct span *span, void *context)
+{
+    const struct block_walk *walk = context;
+    for (size_t slot = 0; slot < span->slot_count; slot++)
+        if (span->blocks[slot].state == BLOCK_LIVE)
+            walk->visit(block_in_slot(span, slot), walk->context);
+}
+
+void heap_for_each_block(block_visitor *visit, void *context)
+{
+    spans_for_each(visit_span, &(struct block_walk){visit, context});
+}

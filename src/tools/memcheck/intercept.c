@@ -1,0 +1,378 @@
+#include "tools/memcheck/intercept.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/lock.h"
+#include "base/map.h"
+#include "base/options.h"
+#include "base/text.h"
+#include "linux/mappings.h"
+#include "linux/threads.h"
+#include "tools/memcheck/heap/functions.h"
+#include "tools/memcheck/stacks.h"
+#include "tools/memcheck/strings.h"
+#include "tools/memcheck/x86/code.h"
+#include "tools/memcheck/x86/registers.h"
+
+/* Symbols that say what an object is, or that Memcheck needs the address of. */
+enum landmark {
+    START_MAIN,
+    ERRNO_LOCATION,
+    CHECK_FAILED,
+    MAKE_CONTEXT,
+    LIBC_FREERES,
+    CXX_FREERES,
+    GET_NEW_HANDLER,
+    ALLOCATOR_LIBRARY,
+    LANDMARK_COUNT,
+};
+
+static const struct {
+    const char *name;
+    enum landmark landmark;
+} landmark_names[] = {
+    {"__libc_start_main", START_MAIN},
+    {"__errno_location", ERRNO_LOCATION},
+    {"__chk_fail", CHECK_FAILED},
+    {"makecontext", MAKE_CONTEXT},
+    {"__libc_freeres", LIBC_FREERES},
+    {"_ZN9__gnu_cxx9__freeresEv", CXX_FREERES},
+    {"_ZSt15get_new_handlerv", GET_NEW_HANDLER},
+    {"mallctl", ALLOCATOR_LIBRARY},
+    {"je_mallctl", ALLOCATOR_LIBRARY},
+    {"_rjem_mallctl", ALLOCATOR_LIBRARY},
+    {"tc_version", ALLOCATOR_LIBRARY},
+    {"mi_version", ALLOCATOR_LIBRARY},
+};
+
+/* Under these, an allocator library has the same functions again. */
+static const char *const vendor_prefixes[] = {"je_", "_rjem_", "tc_", "mi_"};
+
+struct candidate {
+    struct function_symbol symbol;
+    const struct allocator_function *row;
+    bool is_prefixed;
+};
+
+struct survey {
+    struct object *object;
+    guest_addr landmarks[LANDMARK_COUNT];
+    ARRAY(struct candidate) candidates;
+    bool defines_malloc;
+    struct map replaced; /* from an address in this object to its row */
+};
+
+enum { STUB_BYTES = 16, INITIALS_COUNT = 4096, MARKED_OBJECT_COUNT = 8 };
+
+struct exit_function {
+    struct object *object;
+    guest_addr entry;
+};
+
+/* A few objects, which are read without the lock. */
+struct object_set {
+    struct object *members[MARKED_OBJECT_COUNT];
+    _Atomic size_t count;
+};
+
+static struct map names;              /* from hash_string to 1 + a row, or to minus (1 + a landmark's row) */
+static bool initials[INITIALS_COUNT]; /* spares most symbols the hashing */
+static struct map stubs_of_resolvers, replaced_entries;
+static guest_addr next_stub, errno_location;
+static struct exit_function libc_freeres;
+static ARRAY(struct exit_function) cxx_freeres;
+static struct object_set nameless_string_code, allocator_libraries;
+static bool found_allocator, replaced_operators, guest_has_own_operators;
+static size_t objects_seen;
+DEFINE_LOCK(intercept_lock, RANK_TOOL)
+
+static void add_object(struct object_set *set, struct object *object)
+{
+    if (set->count < MARKED_OBJECT_COUNT) {
+        set->members[set->count] = object;
+        set->count++;
+    }
+}
+
+static bool has_object_at(const struct object_set *set, guest_addr pc)
+{
+    struct object *object = set->count ? symbols_object_at(pc) : NULL;
+    for (size_t i = 0; i < set->count; i++)
+        if (set->members[i] == object)
+            return true;
+    return false;
+}
+
+/* --- Matching names. --- */
+
+static bool *initials_of(const char *name)
+{
+    size_t hash = 0;
+    for (int i = 0; i < 4 && name[i]; i++)
+        hash = hash * 61 + (unsigned char)name[i];
+    return &initials[hash % INITIALS_COUNT];
+}
+
+static void index_name(const char *name, int64_t value)
+{
+    *initials_of(name) = true;
+    map_put(&names, hash_string(name) | 1, value);
+}
+
+static void index_names(void)
+{
+    for (int64_t i = 0; allocator_functions[i].name; i++)
+        index_name(allocator_functions[i].name, 1 + i);
+    for (int64_t i = 0; i < (int64_t)COUNT_OF(landmark_names); i++)
+        index_name(landmark_names[i].name, -1 - i);
+}
+
+static int64_t look_up(const char *name)
+{
+    return *initials_of(name) ? (int64_t)map_get(&names, hash_string(name) | 1) : 0;
+}
+
+static void survey_symbol(const struct function_symbol *symbol, void *context)
+{
+    struct survey *survey = context;
+    int64_t found = look_up(symbol->name);
+    bool is_prefixed = false;
+    for (size_t i = 0; !found && i < COUNT_OF(vendor_prefixes); i++) {
+        const char *prefix = vendor_prefixes[i];
+        if (symbol->name[0] == prefix[0] && symbol->name[1] == prefix[1] &&
+            starts_with(symbol->name, prefix)) {
+            found = MAX(look_up(symbol->name + strlen(prefix)), 0);
+            is_prefixed = true;
+        }
+    }
+    if (found < 0) {
+        enum landmark landmark = landmark_names[-1 - found].landmark;
+        /* A hidden copy of mimalloc, such as CPython's, has its heaps walked by its owner. */
+        if (symbol->is_global || !starts_with(symbol->name, "mi_"))
+            survey->landmarks[landmark] = symbol->address;
+    } else if (found) {
+        ARRAY_PUSH(&survey->candidates,
+                   (struct candidate){*symbol, &allocator_functions[found - 1], is_prefixed});
+        survey->defines_malloc |= symbol->is_global && strcmp(symbol->name, "malloc") == 0;
+    }
+}
+
+/* --- Installing. --- */
+
+static bool hand_out_stub(struct cpu *cpu)
+{
+    lock_take(&intercept_lock);
+    cpu->gpr[RAX] = map_get(&stubs_of_resolvers, cpu->rip);
+    lock_release(&intercept_lock);
+    register_shadow.gpr[RAX] = 0;
+    return true;
+}
+
+/* Only a fortified function declines, so the code of a stub is a jump to where that ends. */
+static guest_addr make_stub(guest_addr check_failed)
+{
+    if (next_stub % PAGE_BYTES == 0)
+        next_stub = mappings_add_stubs(PAGE_BYTES);
+    guest_addr stub = next_stub;
+    next_stub += STUB_BYTES;
+    if (check_failed)
+        code_write_jump(stub, check_failed);
+    return stub;
+}
+
+static void install(struct survey *survey, const struct function_symbol *symbol, const char *name,
+                    replacement *function)
+{
+    guest_addr entry = symbol->address;
+    if (symbol->is_ifunc) {
+        entry = make_stub(strstr(name, "_chk") ? survey->landmarks[CHECK_FAILED] : 0);
+        map_put(&stubs_of_resolvers, symbol->address, entry);
+        translate_replace(symbol->address, hand_out_stub);
+    }
+    symbols_label(entry, name, survey->object);
+    translate_replace(entry, function);
+    map_put(&replaced_entries, entry, 1);
+}
+
+static void install_string_function(const struct function_symbol *symbol, void *context)
+{
+    struct survey *survey = context;
+    const struct string_function *row = string_function_for(symbol, survey->object);
+    if (!row || map_get(&survey->replaced, symbol->address))
+        return;
+    map_put(&survey->replaced, symbol->address, (uint64_t)row);
+    install(survey, symbol, row->name, row->function);
+}
+
+static bool is_operator(const struct allocator_function *row)
+{
+    return row->role == ROLE_OPERATOR || row->role == ROLE_ARRAY_OPERATOR;
+}
+
+/* Whether the object's operators new and delete are a runtime's, and so do nothing but allocate. */
+static bool has_standard_operators(const struct survey *survey)
+{
+    const char *soname = object_soname(survey->object);
+    if (survey->landmarks[ALLOCATOR_LIBRARY] || starts_with(soname, "libstdc++.") ||
+        starts_with(soname, "libc++"))
+        return true;
+    guest_addr get_handler = survey->landmarks[GET_NEW_HANDLER];
+    for (size_t i = 0; i < survey->candidates.count; i++) {
+        const struct function_symbol *symbol = &survey->candidates.items[i].symbol;
+        if (strcmp(symbol->name, "_Znwm") == 0)
+            return survey->defines_malloc && !survey->landmarks[START_MAIN]
+                       ? true
+                       : get_handler && code_calls(symbol->address, symbol->size, get_handler);
+    }
+    return get_handler;
+}
+
+/* The pattern of --soname-synonyms=somalloc, or NULL. */
+static const char *allocator_pattern(void)
+{
+    const char *pattern = NULL;
+    for (size_t i = 0; i < options.soname_synonyms.count; i++)
+        if (starts_with(options.soname_synonyms.items[i], "somalloc="))
+            pattern = strchr(options.soname_synonyms.items[i], '=') + 1;
+    return pattern;
+}
+
+static int compare_candidates(const void *left, const void *right)
+{
+    const struct candidate *a = left, *b = right;
+    return a->is_prefixed != b->is_prefixed ? a->is_prefixed - b->is_prefixed : (int)(a->row - b->row);
+}
+
+static void install_allocator_function(struct survey *survey, const struct candidate *candidate)
+{
+    const struct allocator_function *row = candidate->row;
+    const struct allocator_function *alias = (void *)map_get(&survey->replaced, candidate->symbol.address);
+    if (alias) {
+        allocator_families_merged |= is_operator(row) && alias->role != row->role;
+        return;
+    }
+    map_put(&survey->replaced, candidate->symbol.address, (uint64_t)row);
+    install(survey, &candidate->symbol, row->name, row->function);
+    found_allocator |= row == allocator_functions;
+    replaced_operators |= is_operator(row);
+}
+
+static void install_allocator(struct survey *survey)
+{
+    const char *soname = object_soname(survey->object), *pattern = allocator_pattern();
+    bool is_libc = survey->landmarks[START_MAIN], is_library = survey->landmarks[ALLOCATOR_LIBRARY];
+    bool is_named = pattern && pattern_matches(pattern, *soname ? soname : "NONE");
+    bool takes_functions = is_libc || is_named || (!pattern && (survey->defines_malloc || is_library));
+    /* A guest's own operators have to run. They end in malloc or in the standard ones, which then must not be
+     * told from it. */
+    bool takes_operators = is_named || has_standard_operators(survey);
+    if (pattern && is_library && !is_named)
+        takes_operators = false;
+    if (takes_functions && is_library)
+        add_object(&allocator_libraries, survey->object);
+
+    if (survey->candidates.count)
+        qsort(survey->candidates.items, survey->candidates.count, sizeof(struct candidate),
+              compare_candidates);
+    for (size_t i = 0; i < survey->candidates.count; i++) {
+        const struct candidate *candidate = &survey->candidates.items[i];
+        bool is_wanted =
+            takes_functions && (is_library || (!candidate->is_prefixed && candidate->row->role == ROLE_C &&
+                                               (candidate->symbol.is_global || !*soname)));
+        if (is_operator(candidate->row)) {
+            guest_has_own_operators |= !takes_operators && !replaced_operators && candidate->symbol.is_global;
+            is_wanted = takes_operators && (!guest_has_own_operators || is_library);
+            allocator_families_merged |= is_wanted && guest_has_own_operators;
+        }
+        if (is_wanted)
+            install_allocator_function(survey, candidate);
+    }
+}
+
+static void note_landmarks(const struct survey *survey)
+{
+    const guest_addr *landmarks = survey->landmarks;
+    if (landmarks[CXX_FREERES])
+        ARRAY_PUSH(&cxx_freeres, (struct exit_function){survey->object, landmarks[CXX_FREERES]});
+    if (!landmarks[START_MAIN])
+        return;
+    if (!errno_location)
+        errno_location = landmarks[ERRNO_LOCATION];
+    if (!libc_freeres.entry)
+        libc_freeres = (struct exit_function){survey->object, landmarks[LIBC_FREERES]};
+    if (landmarks[MAKE_CONTEXT])
+        translate_replace(landmarks[MAKE_CONTEXT], stacks_observe_makecontext);
+}
+
+void intercept_object(struct object *object)
+{
+    struct survey survey = {.object = object};
+    lock_take(&intercept_lock);
+    if (!names.count)
+        index_names();
+    object_for_each_function(object, survey_symbol, &survey);
+    bool is_loader = starts_with(object_soname(object), "ld-linux");
+    if (is_loader || (!objects_seen && !survey.landmarks[START_MAIN] && !object_has_interpreter(object)))
+        add_object(&nameless_string_code, object);
+    objects_seen++;
+    if (is_loader || survey.landmarks[START_MAIN])
+        object_for_each_function(object, install_string_function, &survey);
+    if (!is_loader)
+        install_allocator(&survey);
+    note_landmarks(&survey);
+    lock_release(&intercept_lock);
+    map_clear(&survey.replaced);
+    free(survey.candidates.items);
+}
+
+/* --- Questions. --- */
+
+bool memcheck_tolerates_overread(guest_addr pc)
+{
+    return has_object_at(&nameless_string_code, pc);
+}
+
+bool intercept_found_allocator(void)
+{
+    return found_allocator;
+}
+
+bool intercept_is_replaced(guest_addr pc)
+{
+    lock_take(&intercept_lock);
+    bool is_replaced = map_get(&replaced_entries, pc);
+    lock_release(&intercept_lock);
+    return is_replaced;
+}
+
+bool intercept_is_foreign_block(guest_addr pc, guest_addr address)
+{
+    struct mapping mapping;
+    return has_object_at(&allocator_libraries, pc) && mapping_at(address, &mapping) &&
+           (mapping.kind == MAPPING_ANONYMOUS || mapping.kind == MAPPING_BREAK) &&
+           !thread_with_stack_at(address) && !symbols_object_at(address);
+}
+
+void intercept_set_errno(const struct cpu *cpu, int error)
+{
+    int64_t offset;
+    if (errno_location && code_thread_offset(errno_location, &offset) &&
+        guest_write(cpu->fs_base + offset, &error, sizeof error))
+        shadow_define_accessible(cpu->fs_base + offset, sizeof error);
+}
+
+static void call_if_loaded(struct exit_function function)
+{
+    uint64_t result;
+    if (function.entry && symbols_object_at(function.entry) == function.object)
+        guest_call(function.entry, (uint64_t[4]){0}, &result);
+}
+
+void intercept_release_runtimes(void)
+{
+    for (size_t i = 0; options.run_cxx_freeres && i < cxx_freeres.count; i++)
+        call_if_loaded(cxx_freeres.items[i]);
+    if (options.run_libc_freeres)
+        call_if_loaded(libc_freeres);
+}

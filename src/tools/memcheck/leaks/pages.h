@@ -1,0 +1,7 @@
+/* Which of the guest's pages are worth reading, and safe to read. Other threads must be stopped. */
+#pragma once
+
+#include "base/layout.h"
+
+/* Visits the parts of [start, end) that are readable and have been touched. */
+void for_each_used_range(guest_addr start, guest_addr end, void (*visit)(guest_addr start, guest_addr end));

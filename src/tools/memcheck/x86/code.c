@@ -1,0 +1,82 @@
+#include "tools/memcheck/x86/code.h"
+
+#include <string.h>
+
+#include "linux/mappings.h"
+#include "x86/decode.h"
+
+static bool decode_at(guest_addr pc, struct x86_insn *insn)
+{
+    uint8_t bytes[MAX_INSN_BYTES];
+    size_t available = sizeof bytes;
+    if (!guest_read(bytes, pc, available)) {
+        available = MIN(available, PAGE_BYTES - pc % PAGE_BYTES);
+        if (!guest_read(bytes, pc, available))
+            return false;
+    }
+    return x86_decode(bytes, available, pc, insn) == DECODED;
+}
+
+bool code_calls(guest_addr function, size_t size, guest_addr callee)
+{
+    struct x86_insn insn;
+    for (guest_addr pc = function; pc < function + size && decode_at(pc, &insn); pc += insn.form->length)
+        if (insn.form->flow == FLOW_CALL && (guest_addr)insn.imm == callee)
+            return true;
+    return false;
+}
+
+bool code_thread_offset(guest_addr function, int64_t *offset)
+{
+    struct x86_insn insn;
+    bool reads_thread_pointer = false;
+    *offset = 0;
+    for (guest_addr pc = function; decode_at(pc, &insn); pc += insn.form->length) {
+        const struct x86_form *form = insn.form;
+        int64_t term = 0;
+        if (form->flow != FLOW_PLAIN)
+            return form->flow == FLOW_RETURN && reads_thread_pointer;
+        if (form->segment == SEGMENT_FS)
+            reads_thread_pointer = true;
+        else if (form->mnemonic == ZYDIS_MNEMONIC_LEA)
+            term = insn.disp;
+        else if (form->address.rip_relative && !guest_read(&term, insn.disp, sizeof term))
+            return false;
+        else if (form->imm_bytes && !form->writes_rsp)
+            term = insn.imm;
+        *offset += term;
+    }
+    return false;
+}
+
+void code_write_jump(guest_addr at, guest_addr target)
+{
+    uint8_t code[] = {0x48, 0xb8, [10] = 0xff, 0xe0}; /* movabs $target, %rax; jmp *%rax */
+    memcpy(code + 2, &target, sizeof target);
+    void *page = guest_pointer(align_down(at, PAGE_BYTES));
+    if (mprotect(page, PAGE_BYTES, PROT_READ | PROT_WRITE) != 0)
+        return;
+    memcpy(guest_pointer(at), code, sizeof code);
+    mprotect(page, PAGE_BYTES, PROT_READ);
+}
+
+bool code_refine_access(const struct cpu *cpu, struct memory_access *access)
+{
+    struct x86_insn insn;
+    if (!decode_at(cpu->rip, &insn))
+        return false;
+    const struct x86_form *form = insn.form;
+    for (int i = 0; i < form->operand_count && !form->address.vector_index; i++) {
+        const struct x86_operand *operand = &form->operands[i];
+        if (operand->kind != OPERAND_MEMORY)
+            continue;
+        guest_addr address = x86_effective_address(&insn, cpu);
+        if (mapped_length(address, operand->size, PROT_READ) < operand->size) {
+            *access = (struct memory_access){address, operand->size, !operand->read};
+            return true;
+        }
+    }
+    /* The stack slot of a push, pop, call or return, a string instruction, or an element of a gather. */
+    access->size = form->flow == FLOW_PLAIN ? MAX(form->operand_bytes, 1) : sizeof(guest_addr);
+    return access->address != 0;
+}
