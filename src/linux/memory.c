@@ -16,6 +16,7 @@
 #include "linux/process.h"
 #include "linux/ranges.h"
 #include "linux/space.h"
+#include "linux/wrappers.h"
 #include "translate/traces.h"
 
 #define HUGE_PAGE_BYTES (2UL << 20)
@@ -122,8 +123,10 @@ long memory_map(struct map_request request, int flags, int fd)
     memory_note_reset(start, request.length);
     if (S_ISREG(status.st_mode) && (attributes->protection & PROT_EXEC) && !attributes->shared) {
         struct object *object = symbols_load(attributes->path, fd, start, attributes->offset);
-        if (object)
+        if (object) {
             process.observer->object_loaded(object);
+            wrappers_note_object(object, start);
+        }
         if (object && process.tool->object_loaded)
             process.tool->object_loaded(object);
     }

@@ -15,11 +15,12 @@ enum { ANY_STATE = 0xffff, KEYED_STATE_BITS = 6, STATE_TAG_SHIFT = 48 };
 enum transfer {
     /* To another block, which is made when first needed and then linked. */
     TO_PLAIN,
-    TO_CALLEE,   /* by a real call: pushes a call frame, then goes on as TO_PLAIN */
-    TO_GENERAL,  /* the version for ANY_STATE */
-    TO_ORIGINAL, /* a replaced function's own code */
-    TO_SINGLE,   /* one instruction, for the trap flag */
-    TO_TOOL,     /* the tool treats the first instruction in its own way */
+    TO_CALLEE,    /* by a real call: pushes a call frame, then goes on as TO_PLAIN */
+    TO_GENERAL,   /* the version for ANY_STATE */
+    TO_UNWRAPPED, /* what a wrapper wraps, which may be a replacement */
+    TO_ORIGINAL,  /* a replaced function's own code */
+    TO_SINGLE,    /* one instruction, for the trap flag */
+    TO_TOOL,      /* the tool treats the first instruction in its own way */
     TO_TOOL_2,
     TO_TOOL_MIDWAY, /* the same, but its work on that instruction has begun */
     TO_DETOUR,      /* a private piece of the tool's, which returns to the start of the instruction */

@@ -5,6 +5,8 @@
 #include "base/map.h"
 #include "translate/cache.h"
 
+#define HIDES_ORIGINAL (1UL << 63)
+
 static struct map replacements, wrappers; /* by entry */
 
 replacement *replacement_at(guest_addr entry)
@@ -14,7 +16,12 @@ replacement *replacement_at(guest_addr entry)
 
 guest_addr wrapper_of(guest_addr entry)
 {
-    return map_get(&wrappers, entry);
+    return map_get(&wrappers, entry) & ~HIDES_ORIGINAL;
+}
+
+bool wrapper_hides_original(guest_addr entry)
+{
+    return map_get(&wrappers, entry) & HIDES_ORIGINAL;
 }
 
 bool is_replaced(guest_addr entry)
@@ -35,9 +42,9 @@ void translate_replace(guest_addr entry, replacement *function)
     redirect(&replacements, entry, (uint64_t)function);
 }
 
-void translate_wrap(guest_addr entry, guest_addr wrapper)
+void translate_wrap(guest_addr entry, guest_addr wrapper, bool hide_original)
 {
-    redirect(&wrappers, entry, wrapper);
+    redirect(&wrappers, entry, wrapper | (hide_original ? HIDES_ORIGINAL : 0));
 }
 
 static void forget(struct map *map, guest_addr start, size_t length)
@@ -45,7 +52,8 @@ static void forget(struct map *map, guest_addr start, size_t length)
     ARRAY(guest_addr) entries = {0};
     for (size_t i = 0; i < map->capacity; i++) {
         struct map_slot slot = map->slots[i];
-        if (slot.key && (slot.key - start < length || (map == &wrappers && slot.value - start < length)))
+        if (slot.key &&
+            (slot.key - start < length || (map == &wrappers && wrapper_of(slot.key) - start < length)))
             ARRAY_PUSH(&entries, slot.key);
     }
     for (size_t i = 0; i < entries.count; i++) {

@@ -6,3 +6,4 @@
 bool is_replaced(guest_addr entry); /* or wrapped */
 replacement *replacement_at(guest_addr entry);
 guest_addr wrapper_of(guest_addr entry);
+bool wrapper_hides_original(guest_addr entry);

@@ -230,7 +230,7 @@ static const uint8_t *call_original(struct cpu *cpu)
     emulated(0, 8);
     calls_push(cpu->rip);
     cpu->rip = cpu->gpr[RAX];
-    return code_at_rip(TO_ORIGINAL);
+    return code_at_rip(TO_UNWRAPPED);
 }
 
 /* Finishes an exit that leads to no block. Sets `*code` only if the guest is not simply to go on at rip. */

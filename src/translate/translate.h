@@ -102,7 +102,7 @@ typedef bool replacement(struct cpu *cpu);
 /* `entry` need not be mapped. Lasts until translate_forget_replacements covers it. Any thread. */
 void translate_replace(guest_addr entry, replacement *function);
 /* Sends calls of `entry` to the guest's own `wrapper`, which reaches the original as valgrind.h provides. */
-void translate_wrap(guest_addr entry, guest_addr wrapper);
+void translate_wrap(guest_addr entry, guest_addr wrapper, bool hide_original);
 void translate_forget_replacements(guest_addr start, size_t length);
 
 /* Logs the figures of --stats=yes. */

@@ -200,7 +200,7 @@ static struct block *translate_instructions(struct destination_key key, const st
         b.pc = b.now->insn.pc;
         b.flags_live = b.now->flags_live;
         /* A thread that stops at a boundary starts again as TO_PLAIN. */
-        build_mark(&b, b.entry != TO_ORIGINAL && b.entry != TO_SINGLE && b.entry != TO_TOOL_MIDWAY);
+        build_mark(&b, b.entry == TO_PLAIN || b.entry == TO_TOOL || b.entry == TO_TOOL_2);
         if (b.now == checked)
             checked = check_bytes(&b);
         b.instruction_start = cache_offset(b.code->at);
@@ -214,18 +214,22 @@ static struct block *translate_instructions(struct destination_key key, const st
     return b.block;
 }
 
-static struct block *make_replacement(struct destination_key key)
+static struct block *make_wrapped(struct destination_key key)
 {
     struct builder b = begin(key);
     build_mark(&b, true);
-    guest_addr wrapper = wrapper_of(key.pc);
-    if (wrapper) {
-        struct mem wrapped = mem_thread(&vcpu.wrapped_function);
-        emit_store_constant(b.code, 4, wrapped, (int32_t)key.pc);
-        emit_store_constant(b.code, 4, mem_offset(wrapped, 4), (int32_t)(key.pc >> 32));
-        build_exit(&b, ALWAYS, TO_PLAIN, wrapper, b.state);
-        return b.block;
-    }
+    guest_addr original = wrapper_hides_original(key.pc) ? 0 : key.pc;
+    struct mem wrapped = mem_thread(&vcpu.wrapped_function);
+    emit_store_constant(b.code, 4, wrapped, (int32_t)original);
+    emit_store_constant(b.code, 4, mem_offset(wrapped, 4), (int32_t)(original >> 32));
+    build_exit(&b, ALWAYS, TO_PLAIN, wrapper_of(key.pc), b.state);
+    return b.block;
+}
+
+static struct block *make_replacement(struct destination_key key)
+{
+    struct builder b = begin(key);
+    build_mark(&b, key.transfer != TO_UNWRAPPED);
     b.flags_live = false;
     build_replacement_call(&b, &(struct callout){.replacement = replacement_at(key.pc), .pc = key.pc});
     build_exit(&b, IF_EQUAL, TO_ORIGINAL, key.pc, b.state);
@@ -287,7 +291,10 @@ struct block *make_block(struct destination_key key, const struct code_region *r
         return make_prologue(key, region);
     if (key.transfer == TO_PLAIN && key.state == ANY_STATE)
         return make_state_refresh(key);
-    if ((key.transfer == TO_PLAIN || key.transfer == TO_GENERAL) && is_replaced(key.pc))
+    bool usual_entry = key.transfer == TO_PLAIN || key.transfer == TO_GENERAL;
+    if (usual_entry && wrapper_of(key.pc))
+        return make_wrapped(key);
+    if ((usual_entry || key.transfer == TO_UNWRAPPED) && replacement_at(key.pc))
         return make_replacement(key);
     return translate_instructions(key, region);
 }
