@@ -30,23 +30,23 @@ target_link_libraries(core PUBLIC Zydis libdw.a libelf.a libiberty.a libz.a libl
 # The build tree is laid out like an installed one: the launcher finds the engine by a relative path.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/src/cli/launcher.c)
-    add_executable(vigil src/cli/launcher.c)
-    target_link_options(vigil PRIVATE -static)
-endif()
+add_executable(vigil src/cli/launcher.c)
+target_link_options(vigil PRIVATE -static)
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/src/cli/engine.c)
-    add_executable(vigil-engine src/cli/engine.c)
-    target_link_libraries(vigil-engine PRIVATE core)
-    target_link_options(vigil-engine PRIVATE -pie LINKER:-z,now,-z,noexecstack,--as-needed)
-    set_target_properties(vigil-engine PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/vigil)
-endif()
+add_executable(vigil-engine src/cli/engine.c)
+target_link_libraries(vigil-engine PRIVATE core)
+target_link_options(vigil-engine PRIVATE -pie LINKER:-z,now,-z,noexecstack,--as-needed)
+set_target_properties(vigil-engine PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/vigil)
+
 file(GLOB report_sources CONFIGURE_DEPENDS src/cli/report/*.c)
 add_executable(vigil-report ${report_sources} src/base/map.c src/base/text.c src/base/util.c)
 target_link_libraries(vigil-report PRIVATE expat json-c)
 
-# Notices new programs without a manual run of cmake.
-file(GLOB programs CONFIGURE_DEPENDS src/cli/*.c)
+add_subdirectory(packaging)
+
+# All that gets installed. It needs none of the tests' packages.
+add_custom_target(product)
+add_dependencies(product vigil vigil-engine vigil-report manuals)
 
 if(BUILD_TESTING)
     enable_testing()

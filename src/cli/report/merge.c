@@ -26,7 +26,7 @@ static size_t steady_length(const struct error *error)
 static void describe_frame(struct text *identity, const struct frame *frame)
 {
     text_format(identity, "|%s", frame->function ? frame->function : "");
-    if (frame_is_in_tool(frame))
+    if (frame->function && frame_is_in_runtime(frame)) /* whose lines differ from one machine to the next */
         return;
     if (frame->file && frame->line)
         text_format(identity, " %s:%" PRIu64, base_name(frame->file), frame->line);

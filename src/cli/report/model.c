@@ -95,7 +95,11 @@ bool error_is_leak(const struct error *error)
     return starts_with(error->kind, "Leak_");
 }
 
-bool frame_is_in_tool(const struct frame *frame)
+bool frame_is_in_runtime(const struct frame *frame)
 {
-    return frame->object && strstr(base_name(frame->object), "vgpreload_");
+    static const char *const names[] = {"libc.so", "libstdc++.so", "libc++.so", "ld-musl-", "vgpreload_"};
+    for (size_t i = 0; frame->object && i < COUNT_OF(names); i++)
+        if (starts_with(base_name(frame->object), names[i]))
+            return true;
+    return false;
 }

@@ -60,5 +60,5 @@ struct section *error_add_section(struct error *error, const char *text);
 
 void error_free(struct error *error);
 bool error_is_leak(const struct error *error);
-/* Whether the frame is in a checker's stand-in for malloc, memcpy or the like. */
-bool frame_is_in_tool(const struct frame *frame);
+/* Whether the frame is in the C or C++ library, or in Valgrind's stand-in for a function of theirs. */
+bool frame_is_in_runtime(const struct frame *frame);

@@ -96,7 +96,7 @@ static bool is_system_path(const char *path)
 /* How likely it is that the frame is in the user's own code, where an alert should be shown. */
 static int ownership(const struct frame *frame, const char *root)
 {
-    if (frame_is_in_tool(frame))
+    if (frame_is_in_runtime(frame))
         return 0;
     const char *path = frame->file ? source_path(frame) : NULL;
     if (is_system_path(frame->object) || is_system_path(path))
