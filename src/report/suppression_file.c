@@ -10,8 +10,9 @@
 #include "report/suppressions.h"
 
 /* Addr and Value take a size. */
-static const char kinds[] = "Cond|Jump|Param|Free|Overlap|Leak|User|CoreMem|Mempool|FishyValue|ReallocZero|"
-                            "BadAlign|BadSize|SizeMismatch|AlignMismatch|FdBadClose|FdNotClosed|FdBadUse";
+static const char kinds[] =
+    "Cond|Jump|Param|Free|Overlap|Leak|User|CoreMem|Mempool|FishyValue|ReallocZero|"
+    "BadAlign|BadSize|UnsafeZeroSize|SizeMismatch|AlignMismatch|FdBadClose|FdNotClosed|FdBadUse";
 
 struct reader {
     const char *path;

@@ -8,7 +8,6 @@
 #include <string.h>
 
 #include "base/map.h"
-#include "base/option_table.h"
 
 enum { PREFIX_LIMIT = 63 };
 
@@ -16,18 +15,25 @@ enum { PREFIX_LIMIT = 63 };
 static const char *const replacement_objects[] = {
     "/usr/libexec/valgrind/vgpreload_memcheck-amd64-linux.so",
     "/usr/lib/x86_64-linux-gnu/valgrind/vgpreload_memcheck-amd64-linux.so",
+    NULL,
 };
-static const char *const replacement_sources[] = {"vg_replace_malloc.c", "vg_replace_strmem.c"};
+static const char *const replacement_sources[] = {"vg_replace_malloc.c", "vg_replace_strmem.c", NULL};
 
-/* Names that share their code in the C library, so that Valgrind shows one for another. */
-static const char *const synonyms[] = {
-    "memcpy|memmove|__memcpy_chk|__memmove_chk",
-    "memcmp|bcmp|__memcmp_sse2|__memcmp_sse4_1",
-    "strchr|index",
-    "strrchr|rindex",
-    "strlen|__strlen_sse2",
-    "memalign|aligned_alloc",
-    "free|cfree",
+/* Functions that Valgrind may show under another's name, or under that of a variant such as __strcpy_avx2. */
+static const struct synonyms {
+    const char *names[4];
+    const char *portable; /* a pattern that matches in both tools */
+} synonyms[] = {
+    {{"memcpy", "memmove"}, "*mem*"},
+    {{"memcmp", "bcmp", "__memcmpeq"}, "*cmp*"},
+    {{"strchr", "index"}, "*"},
+    {{"strrchr", "rindex"}, "*"},
+    {{"strchrnul"}, "*strchrnul*"},
+    {{"strcmp"}, "*strcmp*"},
+    {{"strcpy"}, "*strcpy*"},
+    {{"stpcpy"}, "*stpcpy*"},
+    {{"memalign", "aligned_alloc"}, "*align*"},
+    {{"free", "cfree"}, "free"},
 };
 
 struct bucket {
@@ -45,54 +51,61 @@ static uint64_t hash_more(uint64_t hash, char next)
     return hash_word(hash + (unsigned char)next) | 1;
 }
 
-/* Whether `pattern`, less any version, is one of the names that `name` goes by. */
-static bool is_synonym(const char *pattern, const char *name)
+static const struct synonyms *synonyms_of(const char *name)
 {
-    char *bare = format_string("%.*s", (int)strcspn(pattern, "@"), pattern);
-    bool same = pattern_matches(bare, name);
-    for (size_t i = 0; i < COUNT_OF(synonyms) && !same; i++) {
-        if (option_choice(synonyms[i], name) < 0)
-            continue;
-        char *words = copy_string(synonyms[i]), *rest = words;
-        while (rest && !same)
-            same = pattern_matches(bare, strsep(&rest, "|"));
-        free(words);
-    }
-    free(bare);
-    return same;
+    for (const struct synonyms *group = synonyms; group < synonyms + COUNT_OF(synonyms); group++)
+        for (const char *const *member = group->names; *member; member++)
+            if (!strcmp(*member, name))
+                return group;
+    return NULL;
 }
 
-static bool matches_any(const char *pattern, const char *const *names, size_t count)
+/* "memcpy" for "memcpy@@GLIBC_2.14" or "__memcpy_avx_unaligned". Otherwise the pattern itself. */
+static const char *plain_name(const char *pattern)
 {
-    for (size_t i = 0; i < count; i++)
-        if (pattern_matches(pattern, names[i]))
+    static const char *const variants[] = {"_sse", "_ssse", "_avx", "_evex", "_erms"};
+    for (size_t i = 0; i < COUNT_OF(variants) && starts_with(pattern, "__"); i++) {
+        const char *variant = strstr(pattern + 2, variants[i]);
+        if (variant)
+            return format_string("%.*s", (int)(variant - pattern - 2), pattern + 2);
+    }
+    return strchr(pattern, '@') ? format_string("%.*s", (int)strcspn(pattern, "@"), pattern) : pattern;
+}
+
+static bool matches_any(const char *pattern, const char *const *names)
+{
+    while (*names)
+        if (pattern_matches(pattern, *names++))
             return true;
     return false;
 }
 
-static bool function_matches(const char *pattern, const struct frame *frame)
+static bool function_matches(const struct location *location, const struct frame *frame)
 {
-    if (pattern_matches(pattern, frame->linkage_name ? frame->linkage_name : "???"))
+    const char *pattern = location->pattern, *name = frame->linkage_name ? frame->linkage_name : "???";
+    if (frame->is_replaced) {
+        const struct synonyms *group = synonyms_of(name);
+        return group ? matches_any(location->plain_name, group->names)
+                     : pattern_matches(location->plain_name, name);
+    }
+    if (pattern_matches(pattern, name))
         return true;
-    if (frame->is_replaced)
-        return is_synonym(pattern, frame->linkage_name);
-    return frame->is_inlined
-               ? !strcmp(pattern, UNKNOWN_INLINED_FUNCTION)
-               : *pattern == '(' && is_below_main(frame) && pattern_matches(pattern, BELOW_MAIN);
+    if (frame->is_inlined)
+        return !strcmp(pattern, UNKNOWN_INLINED_FUNCTION);
+    return *pattern == '(' && is_below_main(frame) && pattern_matches(pattern, BELOW_MAIN);
 }
 
 static bool location_matches(const struct location *location, const struct frame *frame)
 {
     const char *pattern = location->pattern;
     if (location->type == LOCATION_FUNCTION)
-        return function_matches(pattern, frame);
+        return function_matches(location, frame);
     if (location->type == LOCATION_OBJECT)
         return pattern_matches(pattern, frame->object ? frame->object : "???") ||
                (frame->is_replaced &&
-                (strstr(pattern, "vgpreload") ||
-                 matches_any(pattern, replacement_objects, COUNT_OF(replacement_objects))));
+                (strstr(pattern, "vgpreload") || matches_any(pattern, replacement_objects)));
     if (frame->is_replaced)
-        return matches_any(pattern, replacement_sources, COUNT_OF(replacement_sources));
+        return matches_any(pattern, replacement_sources);
     return pattern_matches(pattern, frame->file ? frame->file : "???") &&
            (!location->line || location->line == frame->line);
 }
@@ -120,17 +133,14 @@ static bool stack_matches(const struct suppression *suppression, const frame_lis
     return true;
 }
 
-/* How much of the location's pattern is sure to start the name of any frame that it matches. */
-static size_t fixed_length(const struct suppression *suppression, size_t index)
+/* How much of the pattern is sure to start a name that search_frame tries, for any frame that it matches. */
+static size_t fixed_length(const struct location *location)
 {
-    const struct location *location = &suppression->locations.items[index];
-    /* Replaced functions go by several names, and are innermost. */
-    if (location->type == LOCATION_ANY_FRAMES || index == 0 ||
-        (index == 1 && location[-1].type == LOCATION_ANY_FRAMES))
+    const char *pattern = location->pattern;
+    if (location->type == LOCATION_ANY_FRAMES || location->plain_name != pattern || *pattern == '(' ||
+        !strcmp(pattern, UNKNOWN_INLINED_FUNCTION) || strstr(pattern, "vgpreload"))
         return 0;
-    if (*location->pattern == '(' || !strcmp(location->pattern, UNKNOWN_INLINED_FUNCTION))
-        return 0;
-    return MIN(strcspn(location->pattern, "*?"), PREFIX_LIMIT);
+    return MIN(strcspn(pattern, "*?"), PREFIX_LIMIT);
 }
 
 static struct bucket *bucket_for(const char *pattern, size_t length)
@@ -149,9 +159,14 @@ static struct bucket *bucket_for(const char *pattern, size_t length)
 
 void suppressions_add(struct suppression *suppression)
 {
+    for (size_t i = 0; i < suppression->locations.count; i++) {
+        struct location *location = &suppression->locations.items[i];
+        location->plain_name =
+            location->type == LOCATION_FUNCTION ? plain_name(location->pattern) : location->pattern;
+    }
     struct bucket *emptiest = NULL;
     for (size_t i = 0; i < suppression->locations.count && (!emptiest || emptiest->count); i++) {
-        size_t length = fixed_length(suppression, i);
+        size_t length = fixed_length(&suppression->locations.items[i]);
         struct bucket *bucket = length ? bucket_for(suppression->locations.items[i].pattern, length) : NULL;
         if (bucket && (!emptiest || bucket->count < emptiest->count))
             emptiest = bucket;
@@ -192,6 +207,26 @@ static void search_under(struct search *search, const char *name)
     }
 }
 
+static void search_under_each(struct search *search, const char *const *names)
+{
+    while (*names)
+        search_under(search, *names++);
+}
+
+static void search_frame(struct search *search, const struct frame *frame)
+{
+    search_under(search, frame->linkage_name);
+    search_under(search, frame->object);
+    search_under(search, frame->file);
+    if (!frame->is_replaced)
+        return;
+    search_under_each(search, replacement_objects);
+    search_under_each(search, replacement_sources);
+    const struct synonyms *group = synonyms_of(frame->linkage_name);
+    if (group)
+        search_under_each(search, group->names);
+}
+
 struct suppression *suppressions_find(const struct suppression_subject *subject)
 {
     suppressions_read(true);
@@ -199,25 +234,20 @@ struct suppression *suppressions_find(const struct suppression_subject *subject)
         return NULL;
     struct search search = {subject, stack_whole(subject->stack), NULL};
     search_bucket(&search, &unfiled);
-    for (const struct frame *frame = search.frames.items; frame < search.frames.items + search.frames.count;
-         frame++) {
-        search_under(&search, frame->linkage_name);
-        search_under(&search, frame->object);
-        search_under(&search, frame->file);
-    }
+    for (size_t i = 0; i < search.frames.count; i++)
+        search_frame(&search, &search.frames.items[i]);
     free(search.frames.items);
     return search.found;
 }
 
 static struct location location_of(const struct frame *frame)
 {
-    /* Valgrind may know a replaced function by a synonym, but has it in the same object whatever its name. */
-    for (size_t i = 0; frame->is_replaced && i < COUNT_OF(synonyms); i++)
-        if (option_choice(synonyms[i], frame->linkage_name) >= 0 && strcmp(frame->linkage_name, "free") != 0)
-            return (struct location){LOCATION_OBJECT, "*/vgpreload_memcheck*", 0};
+    const struct synonyms *group = frame->is_replaced ? synonyms_of(frame->linkage_name) : NULL;
+    if (group)
+        return (struct location){.type = LOCATION_FUNCTION, .pattern = group->portable};
     if (frame->linkage_name)
-        return (struct location){LOCATION_FUNCTION, frame->linkage_name, 0};
-    return (struct location){LOCATION_OBJECT, frame->object ? frame->object : "*", 0};
+        return (struct location){.type = LOCATION_FUNCTION, .pattern = frame->linkage_name};
+    return (struct location){.type = LOCATION_OBJECT, .pattern = frame->object ? frame->object : "*"};
 }
 
 struct generated suppression_generate(const struct suppression_subject *subject)
@@ -232,10 +262,11 @@ struct generated suppression_generate(const struct suppression_subject *subject)
         ARRAY_PUSH(&generated.locations, location_of(&frames.items[i]));
         /* Cycles that were merged may have been anywhere. */
         if (options.merge_recursive_frames && !frames.items[i].is_inlined && i + 1 < frames.count)
-            ARRAY_PUSH(&generated.locations, (struct location){LOCATION_ANY_FRAMES, "...", 0});
+            ARRAY_PUSH(&generated.locations,
+                       (struct location){.type = LOCATION_ANY_FRAMES, .pattern = "..."});
     }
     if (!frames.count)
-        ARRAY_PUSH(&generated.locations, (struct location){LOCATION_OBJECT, "*", 0});
+        ARRAY_PUSH(&generated.locations, (struct location){.type = LOCATION_OBJECT, .pattern = "*"});
     free(frames.items);
 
     struct text text = {0};

@@ -10,7 +10,8 @@ enum location_type { LOCATION_FUNCTION, LOCATION_OBJECT, LOCATION_SOURCE, LOCATI
 struct location {
     enum location_type type;
     const char *pattern;
-    unsigned line; /* for a source file; 0 for any */
+    const char *plain_name; /* the pattern for a function that vigil replaces */
+    unsigned line;          /* for a source file; 0 for any */
 };
 
 struct suppression {

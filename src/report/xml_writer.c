@@ -274,7 +274,10 @@ static void add_counts(const struct summary *summary)
             text_format(&out, "  <pair>\n    <count>%lu</count>\n    <unique>0x%lx</unique>\n  </pair>\n",
                         error->count, error->id);
     }
-    text_add(&out, "</errorcounts>\n\n<suppcounts>\n");
+    text_add(&out, "</errorcounts>\n\n");
+    if (!wants_figures())
+        return;
+    text_add(&out, "<suppcounts>\n");
     for (size_t i = 0; i < summary->used.count; i++) {
         text_format(&out, "  <pair>\n    <count>%lu</count>\n", summary->used.items[i]->uses);
         add_element(4, "name", summary->used.items[i]->name);
