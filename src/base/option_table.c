@@ -66,7 +66,7 @@ static bool be_louder(const char *value)
 
 static bool set_error_list(const char *value)
 {
-    int choice = value ? option_choice("no|yes|all", value) : EXTENT_YES;
+    int choice = *value ? option_choice("no|yes|all", value) : EXTENT_YES;
     if (choice >= 0)
         options.show_error_list = given_error_list = choice;
     return choice >= 0;

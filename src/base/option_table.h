@@ -19,6 +19,7 @@ enum option_type {
     OPTION_CUSTOM,     /* `apply` */
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that a row is written */
 struct option_row {
     const char *name;   /* with its dashes */
     const char *values; /* what follows the = in --help; NULL if it takes no value */

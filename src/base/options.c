@@ -76,7 +76,7 @@ static void split_list(string_list *list, const char *value)
 static bool store(const struct option_row *row, const char *value)
 {
     struct destination *destination = row->field;
-    int choice = row->values && value ? option_choice(row->values, value) : -1;
+    int choice = row->values ? option_choice(row->values, value) : -1;
     switch (row->type) {
     case OPTION_SWITCH:
         if (choice >= 0)
@@ -180,7 +180,7 @@ static char *apply_named(const char *argument, const char *name, const char *val
             return format_string("%s takes no value", name);
         if (!value && row->values && !is_short)
             return format_string("%s needs a value: %s=%s", name, name, row->values);
-        return store(row, value) ? NULL : describe_bad_value(row, argument);
+        return store(row, value ? value : "") ? NULL : describe_bad_value(row, argument);
     }
     for (const char *const *pattern = meaningless_options; *pattern; pattern++)
         if (pattern_matches(*pattern, name))

@@ -40,6 +40,7 @@ struct destination {
     long fd;            /* -1 if not set */
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): there is only one, grouped by subject */
 struct options {
     const char *tool; /* "memcheck" or "none" */
     long verbosity;   /* 1; -q lowers it and -v raises it */

@@ -133,10 +133,10 @@ void error_note(struct error *error, const char *format, ...)
     ARRAY_PUSH(&error->parts, (struct error_part){.note = note.chars});
 }
 
-void error_stack(struct error *error, trace_id trace)
+void error_stack(struct error *error, trace_id stack)
 {
-    if (trace)
-        ARRAY_PUSH(&error->parts, (struct error_part){.stack = trace});
+    if (stack)
+        ARRAY_PUSH(&error->parts, (struct error_part){.stack = stack});
 }
 
 void error_code_address(struct error *error, guest_addr address)

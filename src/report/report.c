@@ -118,9 +118,9 @@ void report_fact(const char *name, bool value)
     LOCK_AND_TELL_WRITERS(fact, name, value);
 }
 
-void report_client_message(const char *message, trace_id trace)
+void report_client_message(const char *message, trace_id stack)
 {
-    LOCK_AND_TELL_WRITERS(message, message, trace);
+    LOCK_AND_TELL_WRITERS(message, message, stack);
 }
 
 static const char *event_of(const siginfo_t *info)
@@ -151,7 +151,7 @@ static const char *event_of(const siginfo_t *info)
     return NULL;
 }
 
-void report_fatal_signal(const siginfo_t *info, trace_id trace, bool dumps_core, size_t main_stack_size)
+void report_fatal_signal(const siginfo_t *info, trace_id stack, bool dumps_core, size_t main_stack_size)
 {
     enum { FIRST_REAL_TIME = 32 };
     const char *abbreviation = sigabbrev_np(info->si_signo);
@@ -165,7 +165,7 @@ void report_fatal_signal(const siginfo_t *info, trace_id trace, bool dumps_core,
         .event = event_of(info),
         .has_address = event_of(info) && info->si_code != SI_KERNEL,
         .dumps_core = dumps_core && core.rlim_cur,
-        .stack = trace,
+        .stack = stack,
         .main_stack_size = main_stack_size,
     };
     LOCK_AND_TELL_WRITERS(death, &death);

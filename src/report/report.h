@@ -91,7 +91,7 @@ void report_progress(const char *line);
 /* --- Other messages. --- */
 
 /* A stack in the text log. */
-void report_stack(trace_id stack);
+void report_stack(trace_id trace);
 /* Appends "main (a.c:10)", as a stack would show the function that holds `ref`. */
 void report_add_location(struct text *out, code_ref ref);
 /* What the guest prints with VALGRIND_PRINTF. `stack` is 0 for none. */

@@ -61,8 +61,10 @@ static void add_frame(struct text *out, const struct frame *frame, bool is_style
         char *path = shown_path(frame);
         text_format(&place, " (%s:%u)", path, frame->line);
         free(path);
+    } else if (frame->object) {
+        text_format(&place, " (in %s)", frame->object);
     } else {
-        text_format(&place, frame->object ? " (in %s)" : "", frame->object);
+        text_add(&place, "");
     }
     if (is_styled) {
         add_styled(out, frame->file ? BOLD : "0", "%s", name.chars);
