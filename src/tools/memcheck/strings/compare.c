@@ -2,10 +2,10 @@
  * bytes, or -1 and 1 for wide characters. */
 #include <locale.h>
 #include <stdatomic.h>
-#include <string.h>
 
 #include "tools/memcheck/strings/check.h"
 #include "tools/memcheck/strings/functions.h"
+#include "tools/memcheck/x86/code.h"
 
 enum ending { AT_LIMIT, AT_TERMINATOR };
 
@@ -109,37 +109,14 @@ void note_case_table_locator(guest_addr function)
     atomic_compare_exchange_strong(&case_table_locator, &none, function);
 }
 
-/* The locator adds a constant to the thread pointer. It takes that from the GOT, which is filled only after
- * loading, or in a static program from the instruction itself. Returns 0 for code of any other form. */
-static int64_t decode_case_table_offset(const uint8_t *code)
-{
-    enum { SEARCHED_BYTES = 24, OPCODE_BYTES = 3 };
-    static const struct {
-        uint8_t opcode[OPCODE_BYTES];
-        bool from_memory;
-    } forms[] = {
-        {{0x48, 0x8b, 0x05}, true},  /* mov rax, [rip + operand] */
-        {{0x48, 0x03, 0x05}, true},  /* add rax, [rip + operand] */
-        {{0x48, 0xc7, 0xc0}, false}, /* mov rax, operand */
-        {{0x48, 0x81, 0xc0}, false}, /* add rax, operand */
-        {{0x48, 0x8d, 0x80}, false}, /* lea rax, [rax + operand] */
-    };
-    for (const uint8_t *at = code; at < code + SEARCHED_BYTES; at++)
-        for (size_t i = 0; i < COUNT_OF(forms); i++)
-            if (memcmp(at, forms[i].opcode, OPCODE_BYTES) == 0) {
-                int32_t operand = *(const int32_t *)(at + OPCODE_BYTES);
-                const uint8_t *next = at + OPCODE_BYTES + sizeof operand;
-                return forms[i].from_memory ? *(const int64_t *)(next + operand) : operand;
-            }
-    return 0;
-}
-
 /* NULL stands for the C locale. */
 static const int *thread_case_table(const struct cpu *cpu)
 {
     int64_t offset = atomic_load_explicit(&case_table_offset, memory_order_relaxed);
-    if (UNLIKELY(!offset) && case_table_locator)
-        case_table_offset = offset = decode_case_table_offset(guest_pointer(case_table_locator));
+    /* The locator takes it from the GOT, which is not yet filled when the library is loaded. */
+    int64_t found;
+    if (UNLIKELY(!offset) && case_table_locator && code_thread_offset(case_table_locator, &found))
+        case_table_offset = offset = found;
     return offset && cpu->fs_base ? *(const int **)guest_pointer(cpu->fs_base + offset) : NULL;
 }
 
