@@ -34,7 +34,7 @@ int main(void)
     sendmsg(pair[0], &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0); // @SyscallParam
     write(-1, pages + 4090, 10);                                              // @SyscallParam
     access(fresh, F_OK);                                                      // @SyscallParam
-    fstat(-1, (void *)small);                                                 // @SyscallParam
+    fstat(999, (void *)small);                                                // @SyscallParam
     ioctl(-1, FIONBIO, fresh);                                                // @SyscallParam
     fcntl(-1, F_SETFD, *(int *)fresh);                                        // @SyscallParam
     fcntl(-1, F_SETLK, fresh);                                                // @SyscallParam

@@ -12,6 +12,8 @@ enum { ROOM = 8192 };
 
 static unsigned long digest;
 #define MIX(value) (digest = digest * 1000003 + (long)(value))
+/* The size of these results varies with the version that the C library picks. */
+#define MIX_SIGN(order) MIX(((order) > 0) - ((order) < 0))
 #define MIX_OFFSET(found, base)                                                                              \
     ({                                                                                                       \
         char *at = (char *)(found);                                                                          \
@@ -57,7 +59,8 @@ static void narrow(char *a, char *b, char *out)
     size_t both = a_size < b_size ? a_size : b_size;
     int c = rand() % 9 ? some_letter() : 0;
     MIX(strcmp(a, b)), MIX(strncmp(a, b, n)), MIX(strcasecmp(a, b)), MIX(strncasecmp(a, b, n));
-    MIX(memcmp(a, b, n % (both + 1))), MIX(strnlen(a, n)), MIX(strspn(a, "aA")), MIX(strcspn(a, "B\xe9"));
+    MIX_SIGN(memcmp(a, b, n % (both + 1))), MIX(strnlen(a, n)), MIX(strspn(a, "aA")),
+        MIX(strcspn(a, "B\xe9"));
     MIX_OFFSET(strchr(a, c), a), MIX_OFFSET(strrchr(a, c), a), MIX_OFFSET(strchrnul(a, c), a);
     MIX_OFFSET(memchr(a, c, a_size), a), MIX_OFFSET(memrchr(a, c, a_size), a), MIX_OFFSET(rawmemchr(a, 0), a);
     MIX_OFFSET(strstr(a, b + b_size - 1 - n % b_size % 5), a), MIX_OFFSET(strpbrk(a, "bB"), a);
@@ -82,7 +85,8 @@ static void wide(wchar_t *a, wchar_t *b, wchar_t *out)
 {
     size_t n = some_length(), a_size = wcslen(a) + 1, b_size = wcslen(b) + 1;
     wchar_t c = some_letter() * 0x100;
-    MIX(wcscmp(a, b)), MIX(wcsncmp(a, b, n)), MIX(wmemcmp(a, b, a_size < b_size ? a_size : b_size));
+    MIX_SIGN(wcscmp(a, b)), MIX_SIGN(wcsncmp(a, b, n)),
+        MIX_SIGN(wmemcmp(a, b, a_size < b_size ? a_size : b_size));
     MIX(wcsnlen(a, n)), MIX_OFFSET(wcschr(a, c), a), MIX_OFFSET(wcsrchr(a, c), a);
     MIX_OFFSET(wmemchr(a, c, a_size), a), MIX_OFFSET(wcpncpy(wmemset(out, c, n + 1), a, n), out);
     mix_bytes(out, (n + 1) * sizeof c);
