@@ -8,6 +8,7 @@
 
 #include <cmocka.h>
 
+#include "linux/rlimits.h"
 #include "tools/memcheck/heap/heap.h"
 #include "tools/memcheck/paint.h"
 
@@ -41,9 +42,10 @@ static bool take(struct held *held, unsigned *seed)
                            ? heap_allocate_quickly(request.size, FAMILY_MALLOC, request.zeroed, STACK)
                            : heap_allocate(&request);
     *held = (struct held){start, request.size, rand_r(seed)};
-    bool is_right = start % MAX(request.alignment, GRAIN) == 0 && has_red_zones(held) &&
-                    all_are(shadow_of(start), held->size, request.zeroed ? SHADOW_DEFINED : SHADOW_UNDEFINED) &&
-                    (!request.zeroed || all_are(guest_pointer(start), held->size, 0));
+    bool is_right =
+        start % MAX(request.alignment, GRAIN) == 0 && has_red_zones(held) &&
+        all_are(shadow_of(start), held->size, request.zeroed ? SHADOW_DEFINED : SHADOW_UNDEFINED) &&
+        (!request.zeroed || all_are(guest_pointer(start), held->size, 0));
     memset(guest_pointer(start), held->fill, MIN(held->size, CHECKED_BYTES));
     return is_right;
 }
@@ -114,6 +116,7 @@ static void a_freed_block_waits_in_the_quarantine(void **state)
 int main(void)
 {
     options.freelist_vol = 2000000;
+    limits_init(NULL);
     shadow_init();
     heap_init();
     const struct CMUnitTest tests[] = {

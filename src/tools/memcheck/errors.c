@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/lock.h"
+#include "linux/mappings.h"
 #include "report/report.h"
 #include "tools/memcheck/describe.h"
 #include "translate/translate.h"
@@ -187,13 +188,32 @@ static PER_THREAD struct {
     guest_addr pc, address;
 } last_access;
 
-void error_invalid_access(guest_addr address, size_t size, bool is_write)
+static void report_access(guest_addr address, size_t size, bool is_write)
 {
-    last_access.pc = vcpu.cpu.rip;
-    last_access.address = address;
     if (!is_ignored(address))
         report((struct error_key){.kind = is_write ? &invalid_write : &invalid_read, .size = size}, &address,
                "Invalid %s of size %zu", is_write ? "write" : "read", size);
+}
+
+void error_invalid_access(guest_addr address, size_t size, bool is_write)
+{
+    enum { WORD = 8 };
+    last_access.pc = vcpu.cpu.rip;
+    last_access.address = address;
+    if (!is_write || size <= WORD || size % WORD) {
+        report_access(address, size, is_write);
+        return;
+    }
+    /* A vector store is reported word by word: suppression files rely on it. */
+    bool is_unmapped = shadow_first_inaccessible(address, size) == size;
+    for (size_t at = 0; at < size; at += WORD) {
+        if (is_unmapped ? mapped_length(address + at, WORD, PROT_WRITE) < WORD
+                        : shadow_first_inaccessible(address + at, WORD) < WORD) {
+            report_access(address + at, WORD, true);
+            if (is_unmapped)
+                return;
+        }
+    }
 }
 
 void error_faulting_access(guest_addr address, size_t size, bool is_write)

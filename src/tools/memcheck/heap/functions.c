@@ -189,8 +189,10 @@ static bool replace_pvalloc(struct cpu *cpu)
     return give_block(cpu, allocate_aligned(cpu, "pvalloc", size, PAGE_BYTES));
 }
 
-static bool decline_new(const struct cpu *cpu, struct heap_request request)
+static bool decline_new(struct cpu *cpu, struct heap_request request)
 {
+    /* The guest's own may round a negative size up to 0, and then succeed. */
+    cpu->gpr[RDI] = request.size = MIN(request.size, GUEST_END);
     if (!is_retry(cpu, request.size)) {
         request.stack = trace_here(cpu->rip);
         retry.request = request;

@@ -55,6 +55,14 @@ static bool is_secondary_base(guest_addr start, size_t size, guest_addr pointer)
            holds_virtual_table(start);
 }
 
+bool is_thread_storage_table(struct placed_block placed, guest_addr pointer)
+{
+    enum { ENTRY = 2 * WORD, HEADER_ENTRIES = 2, LEAST_ENTRIES = 14 };
+    uint64_t count;
+    return pointer == placed.start + ENTRY && placed.block->size >= (uint64_t)LEAST_ENTRIES * ENTRY &&
+           read_word(placed.start, &count) && (count + HEADER_ENTRIES) * ENTRY == placed.block->size;
+}
+
 enum leak_heuristic heuristic_for(struct placed_block placed, guest_addr pointer)
 {
     static bool (*const tests[HEURISTIC_COUNT])(guest_addr, size_t, guest_addr) = {

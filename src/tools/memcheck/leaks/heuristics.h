@@ -6,3 +6,6 @@
 
 /* The first of --leak-check-heuristics that explains the pointer, or HEURISTIC_COUNT. */
 enum leak_heuristic heuristic_for(struct placed_block placed, guest_addr pointer);
+
+/* Whether it is glibc's pointer to a thread's table of TLS blocks, which always leads past a header. */
+bool is_thread_storage_table(struct placed_block placed, guest_addr pointer);

@@ -120,7 +120,7 @@ static void collect_customs(void)
 static void reach_from_root(struct placed_block placed, guest_addr pointer)
 {
     struct block *block = placed.block;
-    bool is_start = pointer == placed.start;
+    bool is_start = pointer == placed.start || is_thread_storage_table(placed, pointer);
     if (block->mark >= REACHABLE) {
         if (is_start)
             block->mark = REACHABLE;
