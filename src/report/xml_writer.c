@@ -90,7 +90,7 @@ static void add_arguments(void)
     text_add(&out, "  </argv>\n</args>\n\n");
 }
 
-static void begin_document(void)
+static void begin_document(bool is_fork)
 {
     owner = getpid();
     text_format(&out,
@@ -110,7 +110,8 @@ static void begin_document(void)
     if (options.xml_user_comment)
         text_format(&out, "<usercomment>%s</usercomment>\n", options.xml_user_comment);
     add_arguments();
-    add_status("RUNNING");
+    if (!is_fork) /* which was running already */
+        add_status("RUNNING");
     flush();
 }
 
@@ -134,14 +135,14 @@ static void start(void)
         owner = (pid_t)options.first_pid;
         exec(true);
     } else {
-        begin_document();
+        begin_document(false);
     }
 }
 
 static void forked(void)
 {
     if (output_forked(&output))
-        begin_document();
+        begin_document(true);
 }
 
 static void add_suppression(const struct error *error)

@@ -3,6 +3,8 @@
 To write those files anew, from vigil or from the Valgrind that it must match:
 
     python3 test_expected.py COMMAND NAME...
+
+heap_write_past_end departs from Valgrind 3.27.1 on purpose: Valgrind counts its bad 2-byte store twice.
 """
 
 import importlib.machinery
@@ -59,6 +61,11 @@ def steady_xml(text, case, program):
             foreign = child.tag == "frame" and child.findtext("file") != case.path.name
             if foreign or child.tag in LEFT_OUT:
                 parent.remove(child)
+    numbers = {}  # only their being distinct has a meaning
+    for unique in root.iter("unique"):
+        unique.text = numbers.setdefault(unique.text, hex(len(numbers)))
+    for element in root.iter():
+        element.text = (element.text or "").strip()
     ElementTree.indent(root)
     text = mask(ElementTree.tostring(root, encoding="unicode"), program) + "\n"
     return re.sub(r"(?s)<(frame|pair)>.*?</\1>", lambda whole: re.sub(r"\n *", "", whole[0]), text)

@@ -87,7 +87,9 @@ static void end_in_error(struct reader *reader, const char *name)
     } else if (is(name, "line")) {
         frame->line = number(reader, 10);
     } else if (is(name, "frame")) {
-        struct section *section = last_section(reader);
+        /* A signal's stack comes after its cause, but belongs to its headline. */
+        bool is_signal = is(reader->error->kind, FATAL_SIGNAL_KIND);
+        struct section *section = is_signal ? reader->error->sections.items : last_section(reader);
         ARRAY_PUSH(&section->frames, *frame);
     } else if (is(name, "kind")) {
         reader->error->kind = content(reader);

@@ -27,8 +27,7 @@
   <errorcounts>
     <pair><count>1</count><unique>0x0</unique></pair>
   </errorcounts>
-  <suppcounts>
-</suppcounts>
+  <suppcounts />
 </valgrindoutput>
 <valgrindoutput>
   <protocoltool>memcheck</protocoltool>
@@ -56,8 +55,7 @@
   <errorcounts>
     <pair><count>1</count><unique>0x0</unique></pair>
   </errorcounts>
-  <suppcounts>
-</suppcounts>
+  <suppcounts />
 </valgrindoutput>
 <valgrindoutput>
   <protocoltool>memcheck</protocoltool>
@@ -84,8 +82,7 @@
   <errorcounts>
     <pair><count>1</count><unique>0x0</unique></pair>
   </errorcounts>
-  <suppcounts>
-</suppcounts>
+  <suppcounts />
 </valgrindoutput>
 <valgrindoutput>
   <protocoltool>memcheck</protocoltool>
@@ -121,8 +118,7 @@
   <errorcounts>
     <pair><count>1</count><unique>0x0</unique></pair>
   </errorcounts>
-  <suppcounts>
-</suppcounts>
+  <suppcounts />
 </valgrindoutput>
 <valgrindoutput>
   <protocoltool>memcheck</protocoltool>
@@ -138,8 +134,6 @@
   <status>
     <state>FINISHED</state>
   </status>
-  <errorcounts>
-</errorcounts>
-  <suppcounts>
-</suppcounts>
+  <errorcounts />
+  <suppcounts />
 </valgrindoutput>

@@ -36,7 +36,7 @@
     </stack>
   </error>
   <error>
-    <unique>0x3</unique>
+    <unique>0x2</unique>
     <tid>1</tid>
     <kind>InvalidWrite</kind>
     <what>Invalid write of size 4</what>
@@ -49,7 +49,7 @@
     </stack>
   </error>
   <error>
-    <unique>0x4</unique>
+    <unique>0x3</unique>
     <tid>1</tid>
     <kind>InvalidWrite</kind>
     <what>Invalid write of size 8</what>
@@ -62,7 +62,7 @@
     </stack>
   </error>
   <error>
-    <unique>0x5</unique>
+    <unique>0x4</unique>
     <tid>1</tid>
     <kind>InvalidWrite</kind>
     <what>Invalid write of size 8</what>
@@ -75,7 +75,7 @@
     </stack>
   </error>
   <error>
-    <unique>0x6</unique>
+    <unique>0x5</unique>
     <tid>1</tid>
     <kind>InvalidWrite</kind>
     <what>Invalid write of size 8</what>
@@ -91,13 +91,12 @@
     <state>FINISHED</state>
   </status>
   <errorcounts>
-    <pair><count>1</count><unique>0x6</unique></pair>
     <pair><count>1</count><unique>0x5</unique></pair>
     <pair><count>1</count><unique>0x4</unique></pair>
     <pair><count>1</count><unique>0x3</unique></pair>
-    <pair><count>2</count><unique>0x1</unique></pair>
+    <pair><count>1</count><unique>0x2</unique></pair>
+    <pair><count>1</count><unique>0x1</unique></pair>
     <pair><count>1</count><unique>0x0</unique></pair>
   </errorcounts>
-  <suppcounts>
-</suppcounts>
+  <suppcounts />
 </valgrindoutput>

@@ -26,7 +26,7 @@
     </stack>
   </error>
   <error>
-    <unique>0x4</unique>
+    <unique>0x1</unique>
     <tid>1</tid>
     <kind>Leak_IndirectlyLost</kind>
     <xwhat>
@@ -40,7 +40,7 @@
     </stack>
   </error>
   <error>
-    <unique>0x5</unique>
+    <unique>0x2</unique>
     <tid>1</tid>
     <kind>Leak_IndirectlyLost</kind>
     <xwhat>
@@ -54,7 +54,7 @@
     </stack>
   </error>
   <error>
-    <unique>0x6</unique>
+    <unique>0x3</unique>
     <tid>1</tid>
     <kind>Leak_DefinitelyLost</kind>
     <xwhat>
@@ -66,8 +66,6 @@
       <frame><obj>leak_direct_indirect</obj><fn>main</fn><file>leak_direct_indirect.c</file><line>22</line></frame>
     </stack>
   </error>
-  <errorcounts>
-</errorcounts>
-  <suppcounts>
-</suppcounts>
+  <errorcounts />
+  <suppcounts />
 </valgrindoutput>

@@ -64,8 +64,6 @@
       <frame><obj>leak_interior</obj><fn>main</fn><file>leak_interior.c</file><line>11</line></frame>
     </stack>
   </error>
-  <errorcounts>
-</errorcounts>
-  <suppcounts>
-</suppcounts>
+  <errorcounts />
+  <suppcounts />
 </valgrindoutput>

@@ -34,6 +34,5 @@
     <pair><count>1</count><unique>0x1</unique></pair>
     <pair><count>1</count><unique>0x0</unique></pair>
   </errorcounts>
-  <suppcounts>
-</suppcounts>
+  <suppcounts />
 </valgrindoutput>

@@ -25,6 +25,5 @@
   <errorcounts>
     <pair><count>1</count><unique>0x0</unique></pair>
   </errorcounts>
-  <suppcounts>
-</suppcounts>
+  <suppcounts />
 </valgrindoutput>
