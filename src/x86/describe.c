@@ -18,6 +18,7 @@ enum correction {
     SPARES_UNDEFINED = 1 << 9, /* some CPUs keep the flags that the architecture leaves undefined */
     READS_AL = 1 << 10,
     IGNORES_IMPLICIT = 1 << 11, /* the implicit registers are only written */
+    LOWEST_ELEMENT = 1 << 12,   /* of every vector register that is read */
 };
 
 #define M(name) [ZYDIS_MNEMONIC_##name]
@@ -32,7 +33,15 @@ static const uint16_t corrections[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
     M(LSL) = KEEPS_DESTINATION | MAY_SKIP_WRITE,
     M(CMPXCHG) = MAY_SKIP_WRITE,
     M(CMPXCHG8B) = MAY_SKIP_WRITE,
-    M(EXTRQ) = KEEPS_DESTINATION,
+    M(VEXTRACTF128) = WHOLE_SOURCES,
+    M(VMOVQ) = LOWEST_ELEMENT,
+    M(VCOMISS) = LOWEST_ELEMENT,
+    M(VCOMISD) = LOWEST_ELEMENT,
+    M(VCOMISH) = LOWEST_ELEMENT,
+    M(VUCOMISS) = LOWEST_ELEMENT,
+    M(VUCOMISD) = LOWEST_ELEMENT,
+    M(VUCOMISH) = LOWEST_ELEMENT,
+    M(EXTRQ) = KEEPS_DESTINATION | WHOLE_SOURCES,
     M(INSERTQ) = KEEPS_DESTINATION | WHOLE_SOURCES,
     M(CVTSI2SD) = IGNORES_DESTINATION,
     M(CVTSI2SS) = IGNORES_DESTINATION,
@@ -208,6 +217,8 @@ static struct x86_operand describe_operand(const ZydisDecodedOperand *source, st
         operand.read = true;
 
     unsigned fixes = corrections[form->mnemonic];
+    if (source->id == 0)
+        operand.read = (operand.read || (fixes & KEEPS_DESTINATION)) && !(fixes & IGNORES_DESTINATION);
     bool is_vector = operand.kind == OPERAND_VECTOR || operand.kind == OPERAND_MMX;
     if (is_vector && operand.read && (fixes & (WHOLE_SOURCES | HIGH_HALVES | LOW_HALVES))) {
         bool halved = (fixes & (HIGH_HALVES | LOW_HALVES)) && whole <= 16 && !operand.written;
@@ -216,8 +227,8 @@ static struct x86_operand describe_operand(const ZydisDecodedOperand *source, st
     }
     if (is_vector && source->id < 2 && (fixes & (source->id ? HIGH_SOURCE : HIGH_DESTINATION)))
         operand.offset = 8;
-    if (source->id == 0)
-        operand.read = (operand.read || (fixes & KEEPS_DESTINATION)) && !(fixes & IGNORES_DESTINATION);
+    if (is_vector && operand.read && (fixes & LOWEST_ELEMENT))
+        operand.size = operand.element;
     if (fixes & READS_AL)
         operand.read = true;
     if (fixes & IGNORES_IMPLICIT)
@@ -428,7 +439,9 @@ void describe_form(const uint8_t *bytes, const struct zydis_insn *decoded, struc
     form->address = (struct x86_address){
         .narrow = insn->address_width == 32, .base = NO_GPR, .index = NO_GPR, .scale = 1};
     form->may_skip_write = corrections[insn->mnemonic] & MAY_SKIP_WRITE;
-    form->uses_x87 = insn->meta.category == ZYDIS_CATEGORY_X87_ALU || insn->meta.isa_ext == ZYDIS_ISA_EXT_X87;
+    form->uses_x87 = insn->meta.category == ZYDIS_CATEGORY_X87_ALU ||
+                     insn->meta.isa_ext == ZYDIS_ISA_EXT_X87 || insn->mnemonic == ZYDIS_MNEMONIC_EMMS ||
+                     insn->mnemonic == ZYDIS_MNEMONIC_FEMMS;
     describe_encoding(bytes, insn, form);
     describe_operands(decoded, form);
     if (form->repeated && !(form->gprs_used & 1 << RCX)) {

@@ -248,8 +248,9 @@ static void convert(const struct step *step, const struct vector_inputs *in, uni
     const struct x86_form *form = step->form;
     const struct x86_operand *to = &form->operands[0], *from = &form->operands[step->plan->sources[0]];
     unsigned from_size = form->broadcast ? in->bytes : from->size;
-    unsigned from_element = from->kind == OPERAND_GPR ? from->size : from->element;
     unsigned to_element = to->kind == OPERAND_GPR ? to->size : to->element;
+    unsigned from_element =
+        from->kind != OPERAND_VECTOR && to_element == to->size ? from->size : from->element;
     for (unsigned i = 0; i < MIN(from_size / from_element, to->size / to_element); i++)
         if (any_undefined(&in->undefined[0], i * from_element, from_element))
             spoil(result, i * to_element, to_element);
@@ -262,7 +263,7 @@ static void scalar(const struct step *step, const struct vector_inputs *in, unio
     bool any = row.operation == OP_SCALAR
                    ? any_source_undefined(in, 0, row.element)
                    : any_undefined(&in->undefined[in->count - 1], 0,
-                                   last->kind == OPERAND_GPR ? last->size : last->element);
+                                   last->kind == OPERAND_VECTOR ? last->element : last->size);
     *result = in->undefined[0];
     set_element(result, 0, row.element, all_if(any));
 }

@@ -62,7 +62,7 @@ static inline bool has_escape(uint64_t word)
 static inline bool is_plain_word(const struct step *step, guest_addr address, size_t size, uint64_t *shadow)
 {
     guest_addr sp = step->cpu->gpr[RSP];
-    bool maybe_dead_stack = address < sp && address + size > vcpu.stack_low;
+    bool maybe_dead_stack = address < sp && address + size > vcpu.stack_floor;
     if (address >= GUEST_END - sizeof *shadow || maybe_dead_stack || step->trial)
         return false;
     const uint8_t *at = shadow_of(address);

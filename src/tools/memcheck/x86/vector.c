@@ -20,6 +20,10 @@ static struct masking masking_of(struct step *step, unsigned bytes)
         return masking;
     masking.count =
         row.traits & LOW_ELEMENT ? 1 : (target->kind == OPERAND_MASK ? bytes : target->size) / masking.size;
+    /* An instruction that narrows its elements may fill only part of its destination. */
+    const struct x86_operand *source = &step->form->operands[step->plan->sources[0]];
+    if (step->plan->source_count == 1 && source->kind != OPERAND_GPR && source->element > masking.size)
+        masking.count = MIN(masking.count, bytes / source->element);
     if (step->form->write_mask)
         masking.mask = get_mask(step, step->form->write_mask, low_bits(masking.count));
     return masking;

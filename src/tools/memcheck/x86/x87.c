@@ -87,7 +87,8 @@ void rule_x87(struct step *step)
     switch (row.operation) {
     case OP_RESET:
         memset(shadow->x87, 0, sizeof shadow->x87);
-        shadow->x87_conditions = 0;
+        if (row.traits & SETS_CONDITIONS)
+            shadow->x87_conditions = 0;
         break;
     case OP_LOAD:
         get_wide_undefined(step, 0, &first);
