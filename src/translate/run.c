@@ -279,6 +279,13 @@ static int take_exit(const struct exit *exit, const uint8_t **code)
     }
 }
 
+void gate_leave_callout(void)
+{
+    vcpu.exit_taken = INTERRUPT_EXIT;
+    ((void (*)(void))gate_abandon)();
+    __builtin_unreachable();
+}
+
 /* Runs from `code`, making blocks as they are needed, until an exit leads to none. */
 static const struct exit *run_blocks(const uint8_t *code)
 {

@@ -32,6 +32,9 @@ struct callout {
 /* Runs the cache from `host`. Returns when that jumps to gate_exit or gate_abandon. */
 void gate_enter(const uint8_t *host);
 
+/* Leaves the cache from inside a callout that has changed vcpu.cpu. The guest goes on from its rip. */
+_Noreturn void gate_leave_callout(void);
+
 extern const char gate_exit[];
 /* Leaves from inside a replacement, keeping what vcpu.cpu already holds. */
 extern const char gate_abandon[];

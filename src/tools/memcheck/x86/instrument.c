@@ -49,7 +49,8 @@ static void take_step(const struct callout *callout)
     const struct step_callout *step = (const struct step_callout *)callout;
     if (options.stats)
         steps_taken++;
-    step_instruction(&step->insn);
+    if (step_instruction(&step->insn))
+        gate_leave_callout();
     if (!step->flags_matter)
         register_shadow.flags = 0;
     unexpected_state = current_state() & ~step->expected;
