@@ -7,6 +7,41 @@
 /* A wild length must meet its fault before much shadow has been read. */
 enum { TRANSFER_STEP = 64 << 10 };
 
+__attribute__((target_clones("avx2", "default"))) bool is_long_range_clean(guest_addr start, size_t length)
+{
+    typedef uint64_t quarter __attribute__((vector_size(INLINE_BYTES / 4), aligned(1)));
+    if (length > QUICK_BYTES)
+        return shadow_first_nonzero(start, length) == length;
+    const quarter *last = (const quarter *)shadow_of(start + length - INLINE_BYTES);
+    quarter bits = last[0] | last[1] | last[2] | last[3];
+    for (const quarter *next = (const quarter *)shadow_of(start); next < last; next += 4)
+        bits |= (next[0] | next[1]) | (next[2] | next[3]);
+    return !(bits[0] | bits[1] | bits[2] | bits[3]);
+}
+
+/* Through rbp or rsp, a non-canonical address would raise SIGBUS. */
+static void touch(guest_addr address, bool is_write)
+{
+    if (is_write)
+        __asm__ volatile("orb $0, (%0)" : : "a"(address) : "cc", "memory");
+    else
+        __asm__ volatile("cmpb $0, (%0)" : : "a"(address) : "cc", "memory");
+}
+
+/* Beyond GUEST_END, even the engine's own memory must stop the guest. */
+static void fault_outside_guest(guest_addr address, bool is_write)
+{
+    const guest_addr kernel_start = -(1UL << 47), non_canonical = 1UL << 63;
+    if (address < GUEST_END)
+        return;
+    /* A fault that comes with its address is reported when it is delivered. */
+    if (address < kernel_start) {
+        error_invalid_access(address, 1, is_write);
+        address = non_canonical;
+    }
+    touch(address, is_write);
+}
+
 void report_arguments(enum argument_use rdi, enum argument_use rsi, enum argument_use rdx)
 {
     static const enum gpr registers[] = {RDI, RSI, RDX};
@@ -24,26 +59,19 @@ void report_arguments(enum argument_use rdi, enum argument_use rsi, enum argumen
         if (uses[i] == LENGTH || !(register_shadow.gpr[registers[i]] & used_bits(uses[i])))
             continue;
         origin_id origin = register_shadow.gpr_origin[registers[i]];
-        if (uses[i] == POINTER)
+        if (is_pointer(uses[i]))
             error_undefined_value(sizeof(guest_addr), origin);
         else
             error_undefined_condition(origin);
     }
-}
-
-/* The engine's own memory must stop the guest as unmapped memory does, and its shadow is unmapped. */
-static void fault_outside_guest(guest_addr address)
-{
-    if (address >= GUEST_END) {
-        (void)*(volatile const uint8_t *)guest_pointer(address);
-        (void)*(volatile const uint8_t *)shadow_of(address);
-    }
+    for (size_t i = COUNT_OF(uses); i-- > 0;)
+        if (is_pointer(uses[i]))
+            fault_outside_guest(vcpu.cpu.gpr[registers[i]], uses[i] == DESTINATION);
 }
 
 /* The undefined bits of a character that is read; an inaccessible one is reported, and counts as defined. */
 static uint32_t read_character_bits(guest_addr address, size_t unit)
 {
-    fault_outside_guest(address);
     if (shadow_first_inaccessible(address, unit) < unit) {
         error_invalid_access(address, unit, false);
         return 0;
@@ -61,8 +89,6 @@ static void report_undefined_character(guest_addr address)
 /* The offset of the first character from `offset` on whose shadow is not 0, or `length`. */
 static size_t next_suspect(guest_addr start, size_t offset, size_t length, size_t unit)
 {
-    if (start >= GUEST_END)
-        return offset;
     return offset + align_down(shadow_first_nonzero(start + offset, length - offset), unit);
 }
 
@@ -106,7 +132,7 @@ static void skip_accessible(struct stream *stream, size_t limit)
 static void report_next_access(struct stream *stream)
 {
     guest_addr bad = stream->start + stream->checked;
-    fault_outside_guest(bad);
+    fault_outside_guest(bad, stream->is_write);
     size_t smallest = stream->sizes & -stream->sizes, size = sizeof(uint64_t);
     for (; size > smallest; size /= 2) {
         guest_addr word = align_down(bad, size);
@@ -119,16 +145,10 @@ static void report_next_access(struct stream *stream)
     stream->checked = offset + size;
 }
 
-static void touch_pages(const struct stream *stream, size_t offset, size_t limit)
+void touch_pages(guest_addr start, size_t length, bool is_write)
 {
-    while (offset < limit) {
-        uint8_t *byte = guest_pointer(stream->start + offset);
-        if (stream->is_write)
-            __asm__ volatile("orb $0, %0" : "+m"(*byte) : : "cc");
-        else
-            (void)*(volatile const uint8_t *)byte;
-        offset += PAGE_BYTES - (uintptr_t)byte % PAGE_BYTES;
-    }
+    for (guest_addr at = start; at - start < length; at = align_down(at, PAGE_BYTES) + PAGE_BYTES)
+        touch(at, is_write);
 }
 
 void report_transfer(guest_addr to, guest_addr from, size_t length, access_sizes write_sizes,
@@ -149,7 +169,7 @@ void report_transfer(guest_addr to, guest_addr from, size_t length, access_sizes
             skip_accessible(first, limit);
         }
         if (read_sizes)
-            touch_pages(&source, offset, limit);
-        touch_pages(&target, offset, limit);
+            touch_pages(from + offset, limit - offset, false);
+        touch_pages(to + offset, limit - offset, true);
     }
 }

@@ -14,6 +14,16 @@ ALWAYS_INLINE size_t bytes_left_in_page(guest_addr address)
     return PAGE_BYTES - address % PAGE_BYTES;
 }
 
+/* A bit for each of 16 bytes that differs or is part of a terminator. */
+ALWAYS_INLINE unsigned stopping_bytes(guest_addr left, guest_addr right, size_t unit, enum ending ending)
+{
+    __m128i characters = load_vector(guest_pointer(left)), zero = _mm_setzero_si128();
+    __m128i same = _mm_cmpeq_epi8(characters, load_vector(guest_pointer(right)));
+    if (ending == AT_TERMINATOR)
+        same &= ~(unit == NARROW ? _mm_cmpeq_epi8(characters, zero) : _mm_cmpeq_epi32(characters, zero));
+    return _mm_movemask_epi8(same) ^ 0xffff;
+}
+
 /* The offset of the first character that differs or ends the strings, or else `limit` or more. It reads
  * ahead only within pages that a byte-wise comparison reads. */
 ALWAYS_INLINE size_t common_prefix(guest_addr left, guest_addr right, size_t limit, size_t unit,
@@ -31,12 +41,7 @@ ALWAYS_INLINE size_t common_prefix(guest_addr left, guest_addr right, size_t lim
         }
         size_t end = MIN(offset + room - 15, limit);
         do {
-            __m128i characters = load_vector(guest_pointer(left + offset)), zero = _mm_setzero_si128();
-            __m128i same = _mm_cmpeq_epi8(characters, load_vector(guest_pointer(right + offset)));
-            if (ending == AT_TERMINATOR)
-                same &=
-                    ~(unit == NARROW ? _mm_cmpeq_epi8(characters, zero) : _mm_cmpeq_epi32(characters, zero));
-            unsigned stops = _mm_movemask_epi8(same) ^ 0xffff;
+            unsigned stops = stopping_bytes(left + offset, right + offset, unit, ending);
             if (stops)
                 return offset + align_down(__builtin_ctz(stops), unit);
             offset += 16;
@@ -57,7 +62,10 @@ ALWAYS_INLINE bool compare(struct cpu *cpu, enum argument_use limit_use, size_t 
     check_arguments(POINTER, POINTER, limit_use);
     guest_addr left = cpu->gpr[RDI], right = cpu->gpr[RSI];
     size_t limit = limit_use == LENGTH ? count_bytes(cpu->gpr[RDX], unit) : SIZE_MAX;
-    size_t offset = common_prefix(left, right, limit, unit, ending);
+    /* The C library has wider vectors, but cannot say where a difference is. */
+    bool is_equal = ending == AT_LIMIT && limit > INLINE_BYTES &&
+                    !memcmp(guest_pointer(left), guest_pointer(right), limit);
+    size_t offset = is_equal ? limit : common_prefix(left, right, limit, unit, ending);
     if (offset >= limit) {
         check_comparison(left, right, limit, unit);
         return give(cpu, 0);
@@ -67,9 +75,36 @@ ALWAYS_INLINE bool compare(struct cpu *cpu, enum argument_use limit_use, size_t 
     return give(cpu, (uint32_t)(unit == NARROW ? first - second : (first > second) - (first < second)));
 }
 
-bool replace_memcmp(struct cpu *cpu)
+/* Finishes a comparison of bytes that their first 16 decide, if those that count are clean. */
+ALWAYS_INLINE bool compare_short(struct cpu *cpu, enum argument_use limit_use, enum ending ending)
+{
+    guest_addr left = cpu->gpr[RDI], right = cpu->gpr[RSI];
+    size_t limit = limit_use == LENGTH ? cpu->gpr[RDX] : SIZE_MAX;
+    if (!has_plain_arguments(POINTER, POINTER, limit_use) || !limit || crosses_page(left, 16) ||
+        crosses_page(right, 16))
+        return false;
+    unsigned stops = stopping_bytes(left, right, NARROW, ending) | 1U << MIN(limit - 1, 16);
+    __m128i shadows = load_vector(shadow_of(left)) | load_vector(shadow_of(right));
+    unsigned clean = _mm_movemask_epi8(_mm_cmpeq_epi8(shadows, _mm_setzero_si128()));
+    if (~clean & (stops ^ (stops - 1)))
+        return false;
+    unsigned last = __builtin_ctz(stops);
+    return give(cpu, character_at(left + last, NARROW) - character_at(right + last, NARROW));
+}
+
+OUT_OF_LINE bool compare_memory(struct cpu *cpu)
 {
     return compare(cpu, LENGTH, NARROW, AT_LIMIT);
+}
+
+OUT_OF_LINE bool compare_strings(struct cpu *cpu)
+{
+    return compare(cpu, UNUSED, NARROW, AT_TERMINATOR);
+}
+
+bool replace_memcmp(struct cpu *cpu)
+{
+    return compare_short(cpu, LENGTH, AT_LIMIT) || compare_memory(cpu);
 }
 
 bool replace_wmemcmp(struct cpu *cpu)
@@ -79,7 +114,7 @@ bool replace_wmemcmp(struct cpu *cpu)
 
 bool replace_strcmp(struct cpu *cpu)
 {
-    return compare(cpu, UNUSED, NARROW, AT_TERMINATOR);
+    return compare_short(cpu, UNUSED, AT_TERMINATOR) || compare_strings(cpu);
 }
 
 bool replace_strncmp(struct cpu *cpu)

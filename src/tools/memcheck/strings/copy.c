@@ -7,31 +7,65 @@
 #include "tools/memcheck/strings/check.h"
 #include "tools/memcheck/strings/functions.h"
 
-/* Moves between `width` and twice as many bytes, as a first and a last word. */
-#define MOVE_ENDS(type)                                                                                      \
-    do {                                                                                                     \
-        type head, tail;                                                                                     \
-        memcpy(&head, from, sizeof head);                                                                    \
-        memcpy(&tail, from + length - sizeof tail, sizeof tail);                                             \
-        memcpy(to, &head, sizeof head);                                                                      \
-        memcpy(to + length - sizeof tail, &tail, sizeof tail);                                               \
-    } while (0)
+/* A short range is handled as its first and last word, which may overlap. */
+enum { SHORT_BYTES = 32 };
 
-/* memmove, with no call for 1 to 32 bytes. */
+struct ends {
+    __m128i head, tail;
+};
+
+/* Calls the function with the width of the words that cover 1 to SHORT_BYTES bytes as its last argument. */
+#define BY_WIDTH(length, function, ...)                                                                      \
+    ((length) >= 16  ? function(__VA_ARGS__, 16)                                                             \
+     : (length) >= 8 ? function(__VA_ARGS__, 8)                                                              \
+     : (length) >= 4 ? function(__VA_ARGS__, 4)                                                              \
+     : (length) >= 2 ? function(__VA_ARGS__, 2)                                                              \
+                     : function(__VA_ARGS__, 1))
+
+ALWAYS_INLINE __m128i load_word(const uint8_t *from, size_t width)
+{
+    if (width == sizeof(__m128i))
+        return load_vector(from);
+    int64_t word = 0;
+    memcpy(&word, from, width);
+    return _mm_cvtsi64_si128(word);
+}
+
+ALWAYS_INLINE struct ends load_ends(const uint8_t *from, size_t length, size_t width)
+{
+    return (struct ends){load_word(from, width), load_word(from + length - width, width)};
+}
+
+ALWAYS_INLINE void store_ends(uint8_t *to, size_t length, size_t width, struct ends ends)
+{
+    memcpy(to, &ends.head, width);
+    memcpy(to + length - width, &ends.tail, width);
+}
+
+ALWAYS_INLINE bool is_zero(__m128i word, size_t width)
+{
+    if (width < sizeof word)
+        return _mm_cvtsi128_si64(word) == 0;
+    return _mm_movemask_epi8(_mm_cmpeq_epi8(word, _mm_setzero_si128())) == 0xffff;
+}
+
+ALWAYS_INLINE __m128i escaped_bytes(struct ends shadow)
+{
+    __m128i escape = _mm_set1_epi8((char)SHADOW_ESCAPE);
+    return _mm_cmpeq_epi8(shadow.head, escape) | _mm_cmpeq_epi8(shadow.tail, escape);
+}
+
+ALWAYS_INLINE void move_ends(uint8_t *to, const uint8_t *from, size_t length, size_t width)
+{
+    store_ends(to, length, width, load_ends(from, length, width));
+}
+
 ALWAYS_INLINE void move_bytes(uint8_t *to, const uint8_t *from, size_t length)
 {
-    if (length > 32)
+    if (length > SHORT_BYTES)
         memmove(to, from, length);
-    else if (length >= 16)
-        MOVE_ENDS(__m128i);
-    else if (length >= 8)
-        MOVE_ENDS(uint64_t);
-    else if (length >= 4)
-        MOVE_ENDS(uint32_t);
-    else if (length >= 2)
-        MOVE_ENDS(uint16_t);
     else
-        *to = *from;
+        BY_WIDTH(length, move_ends, to, from, length);
 }
 
 ALWAYS_INLINE bool overlap(guest_addr to, size_t to_length, guest_addr from, size_t from_length)
@@ -39,9 +73,10 @@ ALWAYS_INLINE bool overlap(guest_addr to, size_t to_length, guest_addr from, siz
     return to - from < from_length || from - to < to_length;
 }
 
-ALWAYS_INLINE bool crosses_page(guest_addr start, size_t length)
+/* Whether a fault half-way through a move could find its source overwritten. */
+ALWAYS_INLINE bool is_fragile(guest_addr to, guest_addr from, size_t length)
 {
-    return start % PAGE_BYTES + length > PAGE_BYTES;
+    return overlap(to, length, from, length) && (crosses_page(to, length) || crosses_page(from, length));
 }
 
 /* Copies data and shadow if no error and no origin is involved. The range is not empty. */
@@ -49,15 +84,17 @@ ALWAYS_INLINE bool copy_quickly(guest_addr to, guest_addr from, size_t length)
 {
     if (length > QUICK_BYTES)
         return false;
-    bool source_clean = is_clean(from, length);
-    if (LIKELY(source_clean && is_clean(to, length))) {
-        move_bytes(guest_pointer(to), guest_pointer(from), length);
-        return true;
-    }
-    if (!is_plain(to, length) || !(source_clean || (!options.track_origins && is_plain(from, length))))
+    bool source_clean = is_clean(from, length), both_clean = source_clean && is_clean(to, length);
+    if (!both_clean &&
+        (!is_plain(to, length) || !(source_clean || (!options.track_origins && is_plain(from, length)))))
         return false;
+    if (UNLIKELY(is_fragile(to, from, length))) {
+        touch_pages(from, length, false);
+        touch_pages(to, length, true);
+    }
     move_bytes(guest_pointer(to), guest_pointer(from), length);
-    move_bytes(shadow_of(to), shadow_of(from), length);
+    if (!both_clean)
+        move_bytes(shadow_of(to), shadow_of(from), length);
     return true;
 }
 
@@ -69,49 +106,75 @@ static void copy_exactly(guest_addr to, guest_addr from, size_t length, access_s
     shadow_move(to, from, length);
 }
 
-static __attribute__((noinline)) void move_memory_exactly(guest_addr to, guest_addr from, size_t length)
-{
-    access_sizes sizes = (to ^ from) % 8 == 0 ? 8 | 2 | 1 : (to | from) % 2 == 0 ? 2 | 1 : 1;
-    copy_exactly(to, from, length, sizes, sizes);
-}
-
 /* `name` is that of a function whose ranges must not overlap, or NULL. */
 ALWAYS_INLINE void move_memory(const char *name, guest_addr to, guest_addr from, size_t length)
 {
-    check_arguments(POINTER, POINTER, LENGTH);
     if (UNLIKELY(length == 0))
         return;
-    bool restartable = true;
-    if (overlap(to, length, from, length)) {
-        /* Compilers emit memcpy(p, p, n) for a structure that is assigned to itself. */
-        if (name && to != from)
-            error_overlap(name, to, from, length);
-        restartable = !crosses_page(to, length) && !crosses_page(from, length);
+    /* Compilers emit memcpy(p, p, n) for a structure that is assigned to itself. */
+    if (UNLIKELY(name && overlap(to, length, from, length) && to != from))
+        error_overlap(name, to, from, length);
+    if (UNLIKELY(!copy_quickly(to, from, length))) {
+        access_sizes sizes = (to ^ from) % 8 == 0 ? 8 | 2 | 1 : (to | from) % 2 == 0 ? 2 | 1 : 1;
+        copy_exactly(to, from, length, sizes, sizes);
     }
-    if (UNLIKELY(!restartable || !copy_quickly(to, from, length)))
-        move_memory_exactly(to, from, length);
+}
+
+OUT_OF_LINE bool move_any_length(struct cpu *cpu, const char *name, uint64_t result)
+{
+    check_arguments(DESTINATION, POINTER, LENGTH);
+    move_memory(name, cpu->gpr[RDI], cpu->gpr[RSI], cpu->gpr[RDX]);
+    return give(cpu, result);
+}
+
+/* move_bytes with the shadow, for one to two words of `width` bytes. False if it is not as simple as that. */
+ALWAYS_INLINE bool move_words(guest_addr to, guest_addr from, size_t length, size_t width)
+{
+    struct ends source = load_ends(shadow_of(from), length, width);
+    struct ends target = load_ends(shadow_of(to), length, width);
+    bool both_clean = is_zero(source.head | source.tail | target.head | target.tail, width);
+    if (!both_clean) {
+        if (!is_zero(escaped_bytes(source) | escaped_bytes(target), width) || is_below_stack(to, length))
+            return false;
+        if (!is_zero(source.head | source.tail, width) &&
+            (options.track_origins || is_below_stack(from, length)))
+            return false;
+    }
+    move_ends(guest_pointer(to), guest_pointer(from), length, width);
+    if (!both_clean)
+        store_ends(shadow_of(to), length, width, source);
+    return true;
+}
+
+ALWAYS_INLINE bool move(struct cpu *cpu, const char *name, uint64_t result)
+{
+    guest_addr to = cpu->gpr[RDI], from = cpu->gpr[RSI];
+    size_t length = cpu->gpr[RDX];
+    if (length - 1 < SHORT_BYTES && has_plain_arguments(DESTINATION, POINTER, LENGTH) &&
+        !(name ? overlap(to, length, from, length) : is_fragile(to, from, length)) &&
+        BY_WIDTH(length, move_words, to, from, length))
+        return give(cpu, result);
+    return move_any_length(cpu, name, result);
 }
 
 bool replace_memcpy(struct cpu *cpu)
 {
-    move_memory("memcpy", cpu->gpr[RDI], cpu->gpr[RSI], cpu->gpr[RDX]);
-    return give(cpu, cpu->gpr[RDI]);
+    return move(cpu, "memcpy", cpu->gpr[RDI]);
 }
 
 bool replace_mempcpy(struct cpu *cpu)
 {
-    move_memory("mempcpy", cpu->gpr[RDI], cpu->gpr[RSI], cpu->gpr[RDX]);
-    return give(cpu, cpu->gpr[RDI] + cpu->gpr[RDX]);
+    return move(cpu, "mempcpy", cpu->gpr[RDI] + cpu->gpr[RDX]);
 }
 
 bool replace_memmove(struct cpu *cpu)
 {
-    move_memory(NULL, cpu->gpr[RDI], cpu->gpr[RSI], cpu->gpr[RDX]);
-    return give(cpu, cpu->gpr[RDI]);
+    return move(cpu, NULL, cpu->gpr[RDI]);
 }
 
 bool replace_bcopy(struct cpu *cpu)
 {
+    check_arguments(POINTER, DESTINATION, LENGTH);
     move_memory(NULL, cpu->gpr[RSI], cpu->gpr[RDI], cpu->gpr[RDX]);
     return give(cpu, 0);
 }
@@ -124,10 +187,7 @@ static bool fits(const struct cpu *cpu)
 
 bool replace_memcpy_chk(struct cpu *cpu)
 {
-    if (!fits(cpu))
-        return false;
-    move_memory("memcpy_chk", cpu->gpr[RDI], cpu->gpr[RSI], cpu->gpr[RDX]);
-    return give(cpu, cpu->gpr[RDI]);
+    return fits(cpu) && move(cpu, "memcpy_chk", cpu->gpr[RDI]);
 }
 
 bool replace_mempcpy_chk(struct cpu *cpu)
@@ -142,28 +202,21 @@ bool replace_memmove_chk(struct cpu *cpu)
 
 /* --- Fills. --- */
 
-ALWAYS_INLINE void fill_bytes(uint8_t *to, uint8_t value, size_t length)
+ALWAYS_INLINE void fill_ends(uint8_t *to, uint8_t value, size_t length, size_t width)
 {
-    __m128i_u pattern = _mm_set1_epi8((char)value);
-    uint64_t word = (uint64_t)pattern[0];
-    if (length > 32) {
-        memset(to, value, length);
-    } else if (length >= 16) {
-        memcpy(to, &pattern, 16);
-        memcpy(to + length - 16, &pattern, 16);
-    } else if (length >= 8) {
-        memcpy(to, &word, 8);
-        memcpy(to + length - 8, &word, 8);
-    } else if (length >= 4) {
-        memcpy(to, &word, 4);
-        memcpy(to + length - 4, &word, 4);
-    } else {
-        to[0] = to[length / 2] = to[length - 1] = value;
-    }
+    __m128i pattern = _mm_set1_epi8((char)value);
+    store_ends(to, length, width, (struct ends){pattern, pattern});
 }
 
-static __attribute__((noinline)) void fill_exactly(guest_addr to, uint8_t value, size_t length,
-                                                   access_sizes sizes)
+ALWAYS_INLINE void fill_bytes(uint8_t *to, uint8_t value, size_t length)
+{
+    if (length > SHORT_BYTES)
+        memset(to, value, length);
+    else
+        BY_WIDTH(length, fill_ends, to, value, length);
+}
+
+OUT_OF_LINE void fill_exactly(guest_addr to, uint8_t value, size_t length, access_sizes sizes)
 {
     report_transfer(to, 0, length, sizes, 0);
     memset(guest_pointer(to), value, length);
@@ -185,7 +238,7 @@ ALWAYS_INLINE void fill(guest_addr to, uint8_t value, size_t length, access_size
 }
 
 /* Gives each character of a filled range the undefined bits of the value in rsi. */
-static __attribute__((noinline)) void spread_value_shadow(guest_addr to, size_t length, size_t unit)
+OUT_OF_LINE void spread_value_shadow(guest_addr to, size_t length, size_t unit)
 {
     uint8_t bits[64];
     for (size_t offset = 0; offset < sizeof bits; offset += unit)
@@ -196,7 +249,7 @@ static __attribute__((noinline)) void spread_value_shadow(guest_addr to, size_t 
 
 bool replace_memset(struct cpu *cpu)
 {
-    check_arguments(POINTER, UNUSED, LENGTH);
+    check_arguments(DESTINATION, UNUSED, LENGTH);
     fill(cpu->gpr[RDI], cpu->gpr[RSI], cpu->gpr[RDX], 8 | 1);
     if (UNLIKELY((uint8_t)register_shadow.gpr[RSI]))
         spread_value_shadow(cpu->gpr[RDI], cpu->gpr[RDX], NARROW);
@@ -210,14 +263,14 @@ bool replace_memset_chk(struct cpu *cpu)
 
 bool replace_bzero(struct cpu *cpu)
 {
-    check_arguments(POINTER, LENGTH, UNUSED);
+    check_arguments(DESTINATION, LENGTH, UNUSED);
     fill(cpu->gpr[RDI], 0, cpu->gpr[RSI], 8 | 1);
     return give(cpu, 0);
 }
 
 bool replace_wmemset(struct cpu *cpu)
 {
-    check_arguments(POINTER, UNUSED, LENGTH);
+    check_arguments(DESTINATION, UNUSED, LENGTH);
     guest_addr to = cpu->gpr[RDI];
     size_t length = count_bytes(cpu->gpr[RDX], WIDE);
     fill(to, 0, length, WIDE);
@@ -243,7 +296,7 @@ ALWAYS_INLINE void copy_searched(guest_addr to, guest_addr from, size_t length, 
 /* Returns the address of the copy's terminator. */
 ALWAYS_INLINE guest_addr copy_whole_string(const char *name, const struct cpu *cpu, size_t unit)
 {
-    check_arguments(POINTER, POINTER, UNUSED);
+    check_arguments(DESTINATION, POINTER, UNUSED);
     guest_addr to = cpu->gpr[RDI], from = cpu->gpr[RSI];
     size_t length = measure_string(from, SIZE_MAX, unit) + unit;
     if (UNLIKELY(overlap(to, length, from, length)))
@@ -255,7 +308,7 @@ ALWAYS_INLINE guest_addr copy_whole_string(const char *name, const struct cpu *c
 /* Returns the address where the padding starts. */
 ALWAYS_INLINE guest_addr copy_and_pad(const char *name, const struct cpu *cpu, size_t unit)
 {
-    check_arguments(POINTER, POINTER, LENGTH);
+    check_arguments(DESTINATION, POINTER, LENGTH);
     guest_addr to = cpu->gpr[RDI], from = cpu->gpr[RSI];
     size_t limit = count_bytes(cpu->gpr[RDX], unit), length = measure_string(from, limit, unit);
     if (UNLIKELY(overlap(to, limit, from, MIN(length + unit, limit))))
@@ -356,7 +409,7 @@ bool replace_wcsncat(struct cpu *cpu)
 
 bool replace_strlcpy(struct cpu *cpu)
 {
-    check_arguments(POINTER, POINTER, LENGTH);
+    check_arguments(DESTINATION, POINTER, LENGTH);
     guest_addr to = cpu->gpr[RDI], from = cpu->gpr[RSI];
     size_t room = cpu->gpr[RDX], length = measure_string(from, SIZE_MAX, NARROW);
     if (room) {
@@ -378,7 +431,7 @@ bool replace_memccpy(struct cpu *cpu)
         error_undefined_condition(register_shadow.gpr_origin[RCX]);
     if (length == 0)
         return give(cpu, 0);
-    check_arguments(POINTER, POINTER, CHARACTER);
+    check_arguments(DESTINATION, POINTER, CHARACTER);
     guest_addr found = (guest_addr)memchr(guest_pointer(from), wanted, length);
     if (found)
         length = found + 1 - from;

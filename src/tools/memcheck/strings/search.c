@@ -17,9 +17,20 @@ ALWAYS_INLINE bool give_length(struct cpu *cpu, enum argument_use limit_use, siz
     return give(cpu, measure_string(cpu->gpr[RDI], limit, unit) / unit);
 }
 
-bool replace_strlen(struct cpu *cpu)
+OUT_OF_LINE bool give_any_length(struct cpu *cpu)
 {
     return give_length(cpu, UNUSED, NARROW);
+}
+
+bool replace_strlen(struct cpu *cpu)
+{
+    guest_addr start = cpu->gpr[RDI];
+    if (has_plain_arguments(POINTER, UNUSED, UNUSED) && !crosses_page(start, 32)) {
+        uint32_t terminators = zero_bytes(guest_pointer(start));
+        if (terminators && !(~zero_bytes(shadow_of(start)) & (terminators ^ (terminators - 1))))
+            return give(cpu, __builtin_ctz(terminators));
+    }
+    return give_any_length(cpu);
 }
 
 bool replace_strnlen(struct cpu *cpu)
