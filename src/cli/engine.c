@@ -35,7 +35,8 @@ static void undo_launch(size_t *count)
     getrlimit(RLIMIT_STACK, &stack);
     stack.rlim_cur = strtoul(launch, &launch, 16);
     setrlimit(RLIMIT_STACK, &stack);
-    process.launcher = launch + 1;
+    limits_init(launch);
+    process.launcher = strchr(launch, ':') + 1;
     for (size_t i = 0; i < *count; i++)
         if (starts_with(environ[i], HIDDEN_PREFIX))
             environ[i] += strlen(HIDDEN_PREFIX);
@@ -71,7 +72,9 @@ int main(int argc, char **argv)
     process.auxiliary = (const Elf64_auxv_t *)(environ + count + 1);
     undo_launch(&count);
     const char *exec_descriptor = take_last_variable(&count, EXEC_DESCRIPTOR_VARIABLE "=");
-    limits_init(take_last_variable(&count, EXEC_LIMITS_VARIABLE "="));
+    const char *exec_limits = take_last_variable(&count, EXEC_LIMITS_VARIABLE "=");
+    if (exec_limits)
+        limits_init(exec_limits);
     char *exec_name = take_last_variable(&count, EXEC_NAME_VARIABLE "=");
 
     options_parse(argv);

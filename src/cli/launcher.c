@@ -58,6 +58,16 @@ static char **engine_environment(char *launch)
     return environment;
 }
 
+/* Sets the soft limit as near to `soft` as it may be, and returns the old limits. */
+static struct rlimit exchange_limit(int resource, rlim_t soft)
+{
+    struct rlimit old;
+    getrlimit(resource, &old);
+    if (old.rlim_cur != soft)
+        setrlimit(resource, &(struct rlimit){MIN(soft, old.rlim_max), old.rlim_max});
+    return old;
+}
+
 int main(int argc, char **argv)
 {
     (void)argc;
@@ -66,12 +76,12 @@ int main(int argc, char **argv)
         !realpath((const char *)getauxval(AT_EXECFN), self))
         fail("cannot find where vigil is installed", "");
 
-    struct rlimit stack;
-    getrlimit(RLIMIT_STACK, &stack);
-    char launch[sizeof LAUNCH_PREFIX + 32 + PATH_MAX];
-    (void)snprintf(launch, sizeof launch, LAUNCH_PREFIX "%lx:%s", stack.rlim_cur, self);
-    stack.rlim_cur = MIN(stack.rlim_max, ENGINE_STACK_LIMIT);
-    setrlimit(RLIMIT_STACK, &stack);
+    struct rlimit stack = exchange_limit(RLIMIT_STACK, ENGINE_STACK_LIMIT);
+    struct rlimit space = exchange_limit(RLIMIT_AS, RLIM_INFINITY);
+    struct rlimit data = exchange_limit(RLIMIT_DATA, RLIM_INFINITY);
+    char launch[sizeof LAUNCH_PREFIX + 5 * sizeof "ffffffffffffffff" + PATH_MAX];
+    (void)snprintf(launch, sizeof launch, LAUNCH_PREFIX "%lx %lx %lx %lx %lx:%s", stack.rlim_cur,
+                   space.rlim_cur, space.rlim_max, data.rlim_cur, data.rlim_max, self);
     int persona = personality(0xffffffff);
     if (persona > 0 && (persona & ADDR_COMPAT_LAYOUT))
         personality(persona & ~ADDR_COMPAT_LAYOUT);

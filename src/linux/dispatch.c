@@ -3,9 +3,7 @@
 #include <sys/prctl.h>
 
 #include "base/descriptors.h"
-#include "base/lock.h"
 #include "base/log.h"
-#include "base/map.h"
 #include "base/options.h"
 #include "linux/emulate.h"
 #include "linux/filters.h"
@@ -20,13 +18,12 @@ enum { NUMBER_MAP_SHADOW_STACK = 453, NUMBER_MSEAL = 462, PRCTL_SET_MDWE = 65, P
 
 enum { SYSCALL_INSTRUCTION_BYTES = 2 };
 
-DEFINE_LOCK(unknown_lock, RANK_LEAF)
-static struct map unknown_calls;
-
 long pass_to_kernel(const struct syscall *call)
 {
-    bool has_returned_signals = UNLIKELY(task.signals.held & FAULT_SIGNALS) && signals_return_blocked(FAULT_SIGNALS);
-    long result = task_leave() ? kernel_cancellable(&vcpu.interrupted, call->number, call->args) : RESULT_RESTART;
+    bool has_returned_signals =
+        UNLIKELY(task.signals.held & FAULT_SIGNALS) && signals_return_blocked(FAULT_SIGNALS);
+    long result =
+        task_leave() ? kernel_cancellable(&vcpu.interrupted, call->number, call->args) : RESULT_RESTART;
     if (has_returned_signals)
         signals_apply_mask();
     task_enter();
@@ -97,123 +94,92 @@ static long emulate_prctl(const struct syscall *call)
     }
 }
 
-static const struct {
-    emulation *emulate; /* NULL: pass_to_kernel */
-    bool on_descriptor; /* the first argument is one, and it may not be the engine's */
-} calls[] = {
-    [SYS_mmap] = {emulate_mmap},
-    [SYS_munmap] = {emulate_munmap},
-    [SYS_mprotect] = {emulate_mprotect},
-    [SYS_pkey_mprotect] = {emulate_mprotect},
-    [SYS_mremap] = {emulate_mremap},
-    [SYS_madvise] = {emulate_madvise},
-    [SYS_brk] = {emulate_brk},
-    [SYS_shmat] = {emulate_shmat},
-    [SYS_shmdt] = {emulate_shmdt},
-    [SYS_io_setup] = {emulate_io_setup},
-    [SYS_io_destroy] = {emulate_io_destroy},
-    [SYS_mlockall] = {emulate_mlockall},
-    [SYS_mlock] = {emulate_on_range},
-    [SYS_mlock2] = {emulate_on_range},
-    [SYS_msync] = {emulate_on_range},
-    [SYS_mincore] = {emulate_on_range},
-    [NUMBER_MSEAL] = {emulate_on_range},
-    [NUMBER_MAP_SHADOW_STACK] = {refuse},
+/* A call with no entry is passed to the kernel. */
+static emulation *const emulations[] = {
+    [SYS_mmap] = emulate_mmap,
+    [SYS_munmap] = emulate_munmap,
+    [SYS_mprotect] = emulate_mprotect,
+    [SYS_pkey_mprotect] = emulate_mprotect,
+    [SYS_mremap] = emulate_mremap,
+    [SYS_madvise] = emulate_madvise,
+    [SYS_brk] = emulate_brk,
+    [SYS_shmat] = emulate_shmat,
+    [SYS_shmdt] = emulate_shmdt,
+    [SYS_io_setup] = emulate_io_setup,
+    [SYS_io_destroy] = emulate_io_destroy,
+    [SYS_mlockall] = emulate_mlockall,
+    [SYS_mlock] = emulate_on_range,
+    [SYS_mlock2] = emulate_on_range,
+    [SYS_msync] = emulate_on_range,
+    [SYS_mincore] = emulate_on_range,
+    [NUMBER_MSEAL] = emulate_on_range,
+    [NUMBER_MAP_SHADOW_STACK] = refuse,
 
-    [SYS_rt_sigaction] = {emulate_sigaction},
-    [SYS_rt_sigprocmask] = {emulate_sigprocmask},
-    [SYS_rt_sigpending] = {emulate_sigpending},
-    [SYS_rt_sigtimedwait] = {emulate_sigtimedwait},
-    [SYS_rt_sigreturn] = {emulate_sigreturn},
-    [SYS_sigaltstack] = {emulate_sigaltstack},
-    [SYS_kill] = {emulate_kill},
-    [SYS_rt_sigsuspend] = {emulate_wait_with_mask},
-    [SYS_ppoll] = {emulate_wait_with_mask},
-    [SYS_pselect6] = {emulate_wait_with_mask},
-    [SYS_epoll_pwait] = {emulate_wait_with_mask},
-    [SYS_epoll_pwait2] = {emulate_wait_with_mask},
-    [SYS_io_pgetevents] = {emulate_wait_with_mask},
-    [SYS_io_uring_enter] = {emulate_wait_with_mask},
+    [SYS_rt_sigaction] = emulate_sigaction,
+    [SYS_rt_sigprocmask] = emulate_sigprocmask,
+    [SYS_rt_sigpending] = emulate_sigpending,
+    [SYS_rt_sigtimedwait] = emulate_sigtimedwait,
+    [SYS_rt_sigreturn] = emulate_sigreturn,
+    [SYS_sigaltstack] = emulate_sigaltstack,
+    [SYS_kill] = emulate_kill,
+    [SYS_rt_sigsuspend] = emulate_wait_with_mask,
+    [SYS_ppoll] = emulate_wait_with_mask,
+    [SYS_pselect6] = emulate_wait_with_mask,
+    [SYS_epoll_pwait] = emulate_wait_with_mask,
+    [SYS_epoll_pwait2] = emulate_wait_with_mask,
+    [SYS_io_pgetevents] = emulate_wait_with_mask,
+    [SYS_io_uring_enter] = emulate_wait_with_mask,
 
-    [SYS_clone] = {emulate_clone},
-    [SYS_clone3] = {emulate_clone},
-    [SYS_fork] = {emulate_clone},
-    [SYS_vfork] = {emulate_clone},
-    [SYS_execve] = {emulate_exec},
-    [SYS_execveat] = {emulate_exec},
-    [SYS_exit] = {emulate_exit},
-    [SYS_exit_group] = {emulate_exit_group},
-    [SYS_set_tid_address] = {emulate_set_tid_address},
-    [SYS_rseq] = {refuse},
-    [SYS_arch_prctl] = {emulate_arch_prctl},
-    [SYS_prctl] = {emulate_prctl},
-    [SYS_seccomp] = {emulate_seccomp},
-    [SYS_getrlimit] = {emulate_rlimit},
-    [SYS_setrlimit] = {emulate_rlimit},
-    [SYS_prlimit64] = {emulate_rlimit},
+    [SYS_clone] = emulate_clone,
+    [SYS_clone3] = emulate_clone,
+    [SYS_fork] = emulate_clone,
+    [SYS_vfork] = emulate_clone,
+    [SYS_execve] = emulate_exec,
+    [SYS_execveat] = emulate_exec,
+    [SYS_exit] = emulate_exit,
+    [SYS_exit_group] = emulate_exit_group,
+    [SYS_set_tid_address] = emulate_set_tid_address,
+    [SYS_rseq] = refuse,
+    [SYS_arch_prctl] = emulate_arch_prctl,
+    [SYS_prctl] = emulate_prctl,
+    [SYS_seccomp] = emulate_seccomp,
+    [SYS_getrlimit] = emulate_rlimit,
+    [SYS_setrlimit] = emulate_rlimit,
+    [SYS_prlimit64] = emulate_rlimit,
 
-    [SYS_open] = {emulate_open},
-    [SYS_openat] = {emulate_open},
-    [SYS_openat2] = {emulate_open},
-    [SYS_readlink] = {emulate_on_path},
-    [SYS_readlinkat] = {emulate_on_path},
-    [SYS_stat] = {emulate_on_path},
-    [SYS_newfstatat] = {emulate_on_path},
-    [SYS_statx] = {emulate_on_path},
-    [SYS_access] = {emulate_on_path},
-    [SYS_faccessat] = {emulate_on_path},
-    [SYS_faccessat2] = {emulate_on_path},
+    [SYS_open] = emulate_open,
+    [SYS_openat] = emulate_open,
+    [SYS_openat2] = emulate_open,
+    [SYS_readlink] = emulate_on_path,
+    [SYS_readlinkat] = emulate_on_path,
+    [SYS_stat] = emulate_on_path,
+    [SYS_newfstatat] = emulate_on_path,
+    [SYS_statx] = emulate_on_path,
+    [SYS_access] = emulate_on_path,
+    [SYS_faccessat] = emulate_on_path,
+    [SYS_faccessat2] = emulate_on_path,
 
-    [SYS_close_range] = {emulate_close_range},
-    [SYS_dup2] = {emulate_dup_onto, true},
-    [SYS_dup3] = {emulate_dup_onto, true},
-    [SYS_getdents] = {emulate_getdents, true},
-    [SYS_getdents64] = {emulate_getdents, true},
-    [SYS_write] = {emulate_write, true},
-    [SYS_writev] = {emulate_write, true},
-    [SYS_pwrite64] = {emulate_write, true},
-    [SYS_pwritev] = {emulate_write, true},
-    [SYS_pwritev2] = {emulate_write, true},
-    [SYS_close] = {NULL, true},
-    [SYS_dup] = {NULL, true},
-    [SYS_fcntl] = {NULL, true},
-    [SYS_ioctl] = {NULL, true},
-    [SYS_fstat] = {NULL, true},
-    [SYS_fstatfs] = {NULL, true},
-    [SYS_lseek] = {NULL, true},
-    [SYS_read] = {NULL, true},
-    [SYS_readv] = {NULL, true},
-    [SYS_pread64] = {NULL, true},
-    [SYS_flock] = {NULL, true},
-    [SYS_fsync] = {NULL, true},
-    [SYS_ftruncate] = {NULL, true},
-    [SYS_shutdown] = {NULL, true},
-    [SYS_getsockopt] = {NULL, true},
-    [SYS_getsockname] = {NULL, true},
-    [SYS_getpeername] = {NULL, true},
+    [SYS_close_range] = emulate_close_range,
+    [SYS_dup2] = emulate_dup_onto,
+    [SYS_dup3] = emulate_dup_onto,
+    [SYS_getdents] = emulate_getdents,
+    [SYS_getdents64] = emulate_getdents,
+    [SYS_write] = emulate_write,
+    [SYS_writev] = emulate_write,
+    [SYS_pwrite64] = emulate_write,
+    [SYS_pwritev] = emulate_write,
+    [SYS_pwritev2] = emulate_write,
 };
 
-static void note_unknown_call(long number)
-{
-    uint64_t key = (uint32_t)number + 1UL;
-    lock_take(&unknown_lock);
-    bool is_new = !map_get(&unknown_calls, key);
-    map_put(&unknown_calls, key, 1);
-    lock_release(&unknown_lock);
-    if (is_new && options.verbosity > 0)
-        log_line("Note: system call %ld is unknown to vigil. It is passed to the kernel unchecked.", number);
-}
+/* Calls whose first argument is a descriptor, which may not be the engine's. */
+static const bool acts_on_descriptor[] = {[SYS_dup2] = true, [SYS_dup3] = true, [SYS_getdents] = true, [SYS_getdents64] = true, [SYS_write] = true, [SYS_writev] = true, [SYS_pwrite64] = true, [SYS_pwritev] = true, [SYS_pwritev2] = true, [SYS_close] = true, [SYS_dup] = true, [SYS_fcntl] = true, [SYS_ioctl] = true, [SYS_fstat] = true, [SYS_fstatfs] = true, [SYS_lseek] = true, [SYS_read] = true, [SYS_readv] = true, [SYS_pread64] = true, [SYS_flock] = true, [SYS_fsync] = true, [SYS_ftruncate] = true, [SYS_shutdown] = true, [SYS_getsockopt] = true, [SYS_getsockname] = true, [SYS_getpeername] = true, };
 
 static long carry_out(const struct syscall *call)
 {
-    if (UNLIKELY(!syscall_name(call->number)))
-        note_unknown_call(call->number);
-    if ((size_t)call->number >= COUNT_OF(calls))
-        return pass_to_kernel(call);
-    if (calls[call->number].on_descriptor && descriptor_is_hidden((int)call->args[0]))
+    size_t number = call->number;
+    if (number < COUNT_OF(acts_on_descriptor) && acts_on_descriptor[number] && descriptor_is_hidden((int)call->args[0]))
         return -EBADF;
-    emulation *emulate = calls[call->number].emulate;
-    return emulate ? emulate(call) : pass_to_kernel(call);
+    return number < COUNT_OF(emulations) && emulations[number] ? emulations[number](call) : pass_to_kernel(call);
 }
 
 static void trace(const struct syscall *call)

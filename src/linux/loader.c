@@ -187,16 +187,23 @@ static guest_addr build_stack(const struct program *program, char *const *argume
     return sp;
 }
 
-/* Other processes, such as ps, then see the guest's command line, and /proc/self/stat gives its stack. A kernel
- * without checkpointing refuses, which leaves only what proc_files.c makes up. */
+/* Other processes, such as ps, then see the guest's command line, and /proc/self/stat gives its stack. A
+ * kernel without checkpointing refuses, which leaves only what proc_files.c makes up. */
 static void tell_kernel_layout(const struct loaded *main, guest_addr sp)
 {
     uint64_t engine_break = (uint64_t)sbrk(0);
     struct prctl_mm_map layout = {
-        .start_code = main->start, .end_code = main->end, .start_data = main->end, .end_data = main->end,
-        .start_brk = engine_break, .brk = engine_break, .start_stack = sp,
-        .arg_start = guest_image.arguments, .arg_end = guest_image.environment,
-        .env_start = guest_image.environment, .env_end = guest_image.environment_end,
+        .start_code = main->start,
+        .end_code = main->end,
+        .start_data = main->end,
+        .end_data = main->end,
+        .start_brk = engine_break,
+        .brk = engine_break,
+        .start_stack = sp,
+        .arg_start = guest_image.arguments,
+        .arg_end = guest_image.environment,
+        .env_start = guest_image.environment,
+        .env_end = guest_image.environment_end,
         .exe_fd = UINT32_MAX,
     };
     prctl(PR_SET_MM, PR_SET_MM_MAP, &layout, sizeof layout, 0);

@@ -237,7 +237,6 @@ guest_addr mappings_add_stubs(size_t length)
 {
     long start = space_map(&(struct map_request){
         .length = align_up(length, PAGE_BYTES),
-        .placement = PLACE_LOW,
         .attributes = {.kind = MAPPING_STUBS, .protection = PROT_READ | PROT_EXEC},
         .map = map_stubs,
     });

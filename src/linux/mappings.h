@@ -42,7 +42,7 @@ size_t mapped_length(guest_addr start, size_t length, int protection);
 /* Enters a range that a tool has itself mapped, readable and writable, for its allocator. */
 void mappings_add_arena(guest_addr start, size_t length);
 
-/* Maps readable and executable guest pages full of `int3`, low, to serve as the addresses of replacements. */
+/* Maps readable and executable guest pages full of `int3`, to serve as the addresses of replacements. */
 guest_addr mappings_add_stubs(size_t length);
 
 /* Whether the guest's RLIMIT_AS and RLIMIT_DATA allow this many bytes on top of its mappings, the arena

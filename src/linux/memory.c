@@ -369,7 +369,8 @@ static long map_anonymous(guest_addr start, guest_addr end, struct mapping attri
 
 void memory_set_break(guest_addr start)
 {
-    break_start = break_end = start;
+    break_start = start;
+    break_end = start;
 }
 
 long emulate_brk(const struct syscall *call)

@@ -150,8 +150,7 @@ static void stop_for_good(void)
 {
     threads_stop();
     is_ending = true;
-    task.signals.mask = ~UNBLOCKABLE_SIGNALS;
-    signals_apply_mask();
+    signals_shut_out(log_is_terminal());
 }
 
 static int finish(int status, int fatal_signal)

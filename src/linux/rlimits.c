@@ -48,19 +48,14 @@ void limits_impose(bool for_good)
                        for_good ? own_limits()[i].rlim_max : RLIM_INFINITY);
 }
 
-void limits_init(const char *inherited)
+void limits_init(const char *description)
 {
     for (int i = 0; i < VIRTUAL_LIMIT_COUNT; i++) {
-        if (inherited) {
-            char *rest;
-            process_limits[i].rlim_cur = strtoul(inherited, &rest, 16);
-            process_limits[i].rlim_max = strtoul(rest, &rest, 16);
-            inherited = rest;
-        } else {
-            getrlimit(virtual_resources[i], &process_limits[i]);
-        }
+        char *rest;
+        process_limits[i].rlim_cur = strtoul(description, &rest, 16);
+        process_limits[i].rlim_max = strtoul(rest, &rest, 16);
+        description = rest;
     }
-    limits_lift();
 }
 
 void limits_describe(char text[LIMITS_TEXT_BYTES])

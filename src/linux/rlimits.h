@@ -4,9 +4,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Takes over the process's limits as the guest's, and lifts the real ones. Call it before anything large is
- * mapped. `inherited` is NULL, or what limits_describe gave before an exec. */
-void limits_init(const char *inherited);
+/* Sets the guest's limits from text such as limits_describe gives. The launcher has lifted the real ones. */
+void limits_init(const char *description);
 
 enum { LIMITS_TEXT_BYTES = 96 };
 void limits_describe(char text[LIMITS_TEXT_BYTES]);

@@ -355,6 +355,16 @@ void signals_after_failed_exec(void)
     signals_apply_mask();
 }
 
+void signals_shut_out(bool but_interrupt)
+{
+    task.signals.mask = ~UNBLOCKABLE_SIGNALS;
+    if (but_interrupt && action_of(SIGINT).handler != HANDLER_IGNORE) {
+        set_real_action(SIGINT, &(struct signal_action){0}, NULL);
+        task.signals.mask &= ~SIGNAL_BIT(SIGINT);
+    }
+    signals_apply_mask();
+}
+
 void signals_kill_process(int number)
 {
     set_real_action(number, &(struct signal_action){0}, NULL);

@@ -65,8 +65,9 @@ void signals_kick(pid_t pid, pid_t tid);
 void signals_hold(const siginfo_t *info);
 /* Removes a held signal that is in `set`. False if there is none. */
 bool signals_take_held(signal_set set, siginfo_t *info);
-/* Gives the held signals in `set` that the guest blocks back to the kernel, where a signalfd or another thread
- * can take them. If there are any it returns true, with them really blocked until signals_apply_mask. */
+/* Gives the held signals in `set` that the guest blocks back to the kernel, where a signalfd or another
+ * thread can take them. If there are any it returns true, with them really blocked until signals_apply_mask.
+ */
 bool signals_return_blocked(signal_set set);
 /* Whether a held signal is neither blocked nor ignored. */
 bool signals_are_due(void);
@@ -79,6 +80,9 @@ void signals_deliver_fault(void);
 /* Makes the real state that survives an exec the guest's; and undoes that. */
 void signals_before_exec(void);
 void signals_after_failed_exec(void);
+/* For the end of the run. With `but_interrupt`, SIGINT ends the process at once, so that a person can cut a long
+ * leak check short. */
+void signals_shut_out(bool but_interrupt);
 _Noreturn void signals_kill_process(int number);
 
 /* signal_frame.c: builds the kernel's frame and sets the registers for the handler. False if the frame cannot

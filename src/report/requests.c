@@ -110,7 +110,8 @@ static const char *add_conversion(struct text *out, const char *format, struct g
         text_format(out, own, width, precision, string);
         free(string);
     } else if (kind == 'c') {
-        text_format(out, "%*c", width, (int)next_argument(list, false));
+        text_format(out, "%*c", memchr(flags, '-', flag_count) ? -width : width,
+                    (int)next_argument(list, false));
     } else if (kind == 'p') {
         text_format(out, "0x%lX", next_argument(list, false));
     } else {
