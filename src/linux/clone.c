@@ -223,6 +223,9 @@ static void *lend_thread(void *argument)
 
     while (loan.in_use)
         futex_wait(&loan.in_use, 1);
+    /* A kick must not reach the program that the sharer has become. */
+    task.pid = getpid();
+    task.thread.tid = gettid();
     task_enter();
     if (task.sharer_clear_tid && give_to_guest(task.sharer_clear_tid, &(pid_t){0}, sizeof(pid_t)) == 0)
         futex_wake_all(guest_pointer(task.sharer_clear_tid));

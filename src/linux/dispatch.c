@@ -172,14 +172,24 @@ static emulation *const emulations[] = {
 };
 
 /* Calls whose first argument is a descriptor, which may not be the engine's. */
-static const bool acts_on_descriptor[] = {[SYS_dup2] = true, [SYS_dup3] = true, [SYS_getdents] = true, [SYS_getdents64] = true, [SYS_write] = true, [SYS_writev] = true, [SYS_pwrite64] = true, [SYS_pwritev] = true, [SYS_pwritev2] = true, [SYS_close] = true, [SYS_dup] = true, [SYS_fcntl] = true, [SYS_ioctl] = true, [SYS_fstat] = true, [SYS_fstatfs] = true, [SYS_lseek] = true, [SYS_read] = true, [SYS_readv] = true, [SYS_pread64] = true, [SYS_flock] = true, [SYS_fsync] = true, [SYS_ftruncate] = true, [SYS_shutdown] = true, [SYS_getsockopt] = true, [SYS_getsockname] = true, [SYS_getpeername] = true, };
+static const bool acts_on_descriptor[] = {
+    [SYS_dup2] = true,        [SYS_dup3] = true,        [SYS_getdents] = true, [SYS_getdents64] = true,
+    [SYS_write] = true,       [SYS_writev] = true,      [SYS_pwrite64] = true, [SYS_pwritev] = true,
+    [SYS_pwritev2] = true,    [SYS_close] = true,       [SYS_dup] = true,      [SYS_fcntl] = true,
+    [SYS_ioctl] = true,       [SYS_fstat] = true,       [SYS_fstatfs] = true,  [SYS_lseek] = true,
+    [SYS_read] = true,        [SYS_readv] = true,       [SYS_pread64] = true,  [SYS_flock] = true,
+    [SYS_fsync] = true,       [SYS_ftruncate] = true,   [SYS_shutdown] = true, [SYS_getsockopt] = true,
+    [SYS_getsockname] = true, [SYS_getpeername] = true,
+};
 
 static long carry_out(const struct syscall *call)
 {
     size_t number = call->number;
-    if (number < COUNT_OF(acts_on_descriptor) && acts_on_descriptor[number] && descriptor_is_hidden((int)call->args[0]))
+    if (number < COUNT_OF(acts_on_descriptor) && acts_on_descriptor[number] &&
+        descriptor_is_hidden((int)call->args[0]))
         return -EBADF;
-    return number < COUNT_OF(emulations) && emulations[number] ? emulations[number](call) : pass_to_kernel(call);
+    return number < COUNT_OF(emulations) && emulations[number] ? emulations[number](call)
+                                                               : pass_to_kernel(call);
 }
 
 static void trace(const struct syscall *call)

@@ -80,8 +80,8 @@ void signals_deliver_fault(void);
 /* Makes the real state that survives an exec the guest's; and undoes that. */
 void signals_before_exec(void);
 void signals_after_failed_exec(void);
-/* For the end of the run. With `but_interrupt`, SIGINT ends the process at once, so that a person can cut a long
- * leak check short. */
+/* For the end of the run. With `but_interrupt`, SIGINT ends the process at once, so that a person can cut a
+ * long leak check short. */
 void signals_shut_out(bool but_interrupt);
 _Noreturn void signals_kill_process(int number);
 
