@@ -165,15 +165,23 @@ static void *do_nothing(void *unused)
     return unused;
 }
 
+/* The first pthread_create has libc take over two signals. One that fails for want of a stack does so too. */
+static void let_libc_prepare_for_threads(void)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 1UL << 62);
+    pthread_t thread;
+    INVARIANT(pthread_create(&thread, &attributes, do_nothing, NULL) != 0);
+    pthread_attr_destroy(&attributes);
+}
+
 void signals_init(void)
 {
     static struct signal_action actions[LAST_SIGNAL + 1];
     task.signals.actions = actions;
     set_real_mask(~0UL, &task.signals.mask);
-    /* The first thread that libc makes has it take over two signals. Get that over with. */
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, do_nothing, NULL) == 0)
-        pthread_join(thread, NULL);
+    let_libc_prepare_for_threads();
     set_real_mask(~0UL, NULL);
     for (int number = 1; number <= LAST_SIGNAL; number++) {
         struct signal_action inherited = {0};
