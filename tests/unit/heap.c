@@ -94,7 +94,7 @@ static void blocks_stay_apart_and_memory_is_reused(void **state)
     struct heap_totals totals = heap_totals();
     assert_int_equal(totals.allocations, totals.frees);
     assert_int_equal(totals.bytes_allocated, totals.bytes_freed);
-    assert_true(arena_bytes_taken() < totals.bytes_allocated / 4);
+    assert_true(arena_bytes_taken(ZONE_DENSE) < totals.bytes_allocated / 4);
 }
 
 static void a_freed_block_waits_in_the_quarantine(void **state)

@@ -249,7 +249,8 @@ static void install_allocator_function(struct survey *survey, const struct candi
     const struct allocator_function *row = candidate->row;
     const struct allocator_function *alias = (void *)map_get(&survey->replaced, candidate->symbol.address);
     if (alias) {
-        allocator_families_merged |= is_operator(row) && alias->role != row->role;
+        if (is_operator(row) && alias->role != row->role)
+            allocator_merged_roles |= 1U << row->role | 1U << alias->role;
         return;
     }
     map_put(&survey->replaced, candidate->symbol.address, (uint64_t)row);
@@ -283,7 +284,8 @@ static void install_allocator(struct survey *survey)
         if (is_operator(candidate->row)) {
             guest_has_own_operators |= !takes_operators && !replaced_operators && candidate->symbol.is_global;
             is_wanted = takes_operators && (!guest_has_own_operators || is_library);
-            allocator_families_merged |= is_wanted && guest_has_own_operators;
+            if (is_wanted && guest_has_own_operators)
+                allocator_merged_roles = ~0U;
         }
         if (is_wanted)
             install_allocator_function(survey, candidate);

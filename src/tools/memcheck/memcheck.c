@@ -145,11 +145,10 @@ static void summarise_heap(void)
 static void finish(int fatal_signal)
 {
     (void)fatal_signal;
-    if (!intercept_found_allocator() && !heap_totals().allocations)
-        log_line(
-            "Note: no malloc was found in this program (is it static and stripped?), so its heap was not "
-            "checked.");
-    if (reports_leaks()) {
+    if (!intercept_found_allocator() && !heap_totals().allocations) {
+        log_line("No malloc was found in this program, so its heap was not checked. If it is static and "
+                 "stripped, run it unstripped.");
+    } else if (reports_leaks()) {
         xtree_write_memory();
         summarise_heap();
         if (options.leak_check != LEAK_CHECK_NO)

@@ -176,6 +176,12 @@ static bool is_dense(guest_addr start, size_t length)
     return start < DENSE_ARENA_END && start + length > ARENA_START;
 }
 
+/* In the sparse arena the neighbours are templates too, so one more costs no mapping. */
+static size_t template_threshold(guest_addr start)
+{
+    return start >= DENSE_ARENA_END ? FRESH_PAGES_FROM : TEMPLATE_FROM;
+}
+
 void paint_shadow(guest_addr start, size_t length, uint8_t value)
 {
     uint8_t *to = shadow_of(start);
@@ -183,7 +189,7 @@ void paint_shadow(guest_addr start, size_t length, uint8_t value)
         memset(to, value, length);
         return;
     }
-    if (length >= (value ? TEMPLATE_FROM : FRESH_PAGES_FROM) && !is_dense(start, length)) {
+    if (length >= (value ? template_threshold(start) : FRESH_PAGES_FROM) && !is_dense(start, length)) {
         size_t head = -start % PAGE_BYTES, body = align_down(length - head, PAGE_BYTES);
         if (value ? map_template(to + head, body, value * 0x01010101U) : map_zeroes(to + head, body)) {
             write_changes(to, head, value);
@@ -198,7 +204,7 @@ void paint_origins(guest_addr start, size_t length, origin_id origin)
 {
     uint8_t *to = (uint8_t *)origin_of(start);
     length = align_up(start % 4 + length, 4);
-    if (length < TEMPLATE_FROM || is_dense(start, length)) {
+    if (length < template_threshold(start) || is_dense(start, length)) {
         write_pattern(to, length, origin);
         return;
     }

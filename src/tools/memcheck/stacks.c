@@ -8,9 +8,16 @@
 
 /* --- Fresh stacks. --- */
 
+/* A crowd of threads or coroutines rarely goes deep, and painting whole stacks would use up the guest's
+ * mappings or its memory. Past these limits only the top of a stack is painted. */
+enum { WHOLE_THREAD_STACKS = 128, WHOLE_COROUTINE_BYTES = 64 << 20, TOP_BYTES = 16 << 10 };
+static _Atomic size_t thread_count, coroutine_bytes;
+
 /* A stack that came from malloc ends with its block, whatever the guest says. */
-static void paint_stack(guest_addr low, guest_addr high)
+static void paint_stack(guest_addr low, guest_addr high, bool whole)
 {
+    if (!whole)
+        low = high - MIN(high - low, TOP_BYTES);
     if (high > ARENA_START) {
         struct placed_block placed = heap_live_block_around(high - 1);
         if (!placed.block)
@@ -27,17 +34,15 @@ void stacks_thread_started(const struct register_shadow *parent)
     if (parent)
         register_shadow = *parent;
     register_shadow.gpr[RAX] = register_shadow.gpr[RCX] = register_shadow.gpr[R11] = 0;
+    thread_count++;
     guest_addr sp = vcpu.cpu.gpr[RSP];
     if (!vcpu.stack_low || sp <= vcpu.stack_low || sp > vcpu.stack_high)
         return;
-    paint_stack(vcpu.stack_low, sp);
+    paint_stack(vcpu.stack_low, sp, thread_count <= WHOLE_THREAD_STACKS);
 }
 
 bool stacks_observe_makecontext(struct cpu *cpu)
 {
-    /* Thousands of coroutines rarely go deep: past this total, only the top of each stack is painted. */
-    enum { WHOLE_STACKS_BUDGET = 64 << 20, TOP_BYTES = 16 << 10 };
-    static _Atomic size_t painted;
     stack_t stack;
     if (!guest_read(&stack, cpu->gpr[RDI] + offsetof(ucontext_t, uc_stack), sizeof stack))
         return false;
@@ -45,9 +50,7 @@ bool stacks_observe_makecontext(struct cpu *cpu)
     bool is_in_use = cpu->gpr[RSP] - low < stack.ss_size;
     if (is_in_use || mapped_length(low, stack.ss_size, 0) < stack.ss_size)
         return false;
-    if ((painted += stack.ss_size) > WHOLE_STACKS_BUDGET)
-        low = high - MIN(stack.ss_size, TOP_BYTES);
-    paint_stack(low, high);
+    paint_stack(low, high, (coroutine_bytes += stack.ss_size) <= WHOLE_COROUTINE_BYTES);
     return false;
 }
 
@@ -70,6 +73,7 @@ static PER_THREAD uint64_t signals_entered;
 
 void stacks_thread_ending(void)
 {
+    thread_count--;
     for (int i = 0; i < SAVED_COUNT; i++) {
         free(saved_states[i]);
         saved_states[i] = NULL;

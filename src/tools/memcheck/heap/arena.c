@@ -22,11 +22,11 @@ struct free_run {
 
 static struct zone_state {
     guest_addr start, frontier, end;
+    _Atomic size_t taken;
     uint32_t bins[BIN_COUNT]; /* runs by the logarithm of their length */
 } zones[ZONE_COUNT];
 
 static struct free_run *free_runs;
-static size_t bytes_taken;
 static char *metadata;
 
 static void advise_huge_pages(void *start, size_t skipped, size_t length)
@@ -164,7 +164,8 @@ guest_addr arena_take(enum zone which, size_t bytes)
 {
     struct zone_state *zone = &zones[which];
     size_t units = bytes >> UNIT_SHIFT;
-    if (units >= ARENA_UNITS || !mappings_within_limits(bytes_taken + bytes))
+    if (units >= ARENA_UNITS ||
+        !mappings_within_limits(zones[ZONE_DENSE].taken + zones[ZONE_SPARSE].taken + bytes))
         return 0;
     uint32_t first = find_run(zone, units);
     if (!first && grow(zone, bytes))
@@ -174,13 +175,13 @@ guest_addr arena_take(enum zone which, size_t bytes)
     uint32_t spare = unlink_run(zone, first) - units;
     if (spare)
         link_run(zone, first + units, spare);
-    bytes_taken += bytes;
+    zone->taken += bytes;
     return ARENA_START + ((guest_addr)first << UNIT_SHIFT);
 }
 
 void arena_give_back(guest_addr start, size_t bytes)
 {
-    bytes_taken -= bytes;
+    zone_of(start)->taken -= bytes;
     add_free_run(start, bytes);
 }
 
@@ -190,7 +191,7 @@ void arena_bounds(enum zone zone, guest_addr *start, guest_addr *end)
     *end = zones[zone].frontier;
 }
 
-size_t arena_bytes_taken(void)
+size_t arena_bytes_taken(enum zone zone)
 {
-    return bytes_taken;
+    return zones[zone].taken;
 }

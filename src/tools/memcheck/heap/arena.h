@@ -30,7 +30,8 @@ void arena_refresh(guest_addr start, size_t bytes);
 
 /* The part of the zone that has ever been used. */
 void arena_bounds(enum zone zone, guest_addr *start, guest_addr *end);
-size_t arena_bytes_taken(void);
+/* Needs no lock. */
+size_t arena_bytes_taken(enum zone zone);
 
 /* Zeroed memory of the engine's, for records about the arena. It is never freed. */
 void *arena_metadata(size_t bytes);

@@ -8,12 +8,23 @@ enum family { FAMILY_MALLOC, FAMILY_NEW, FAMILY_NEW_ARRAY, FAMILY_CUSTOM };
 
 struct block {
     trace_id allocated_at, freed_at; /* 0 where --keep-stacktraces says so */
-    uint64_t state : 2;              /* enum block_state */
-    uint64_t family : 2;             /* enum family */
-    uint64_t alignment : 6;          /* what was asked for, as 1 + its logarithm; 0 if nothing was */
-    uint64_t mark : 6;               /* the leak search's; 0 outside one */
-    uint64_t size : 48;
+    union {
+        struct {
+            uint64_t state : 2;     /* enum block_state */
+            uint64_t family : 2;    /* enum family */
+            uint64_t alignment : 6; /* what was asked for, as 1 + its logarithm; 0 if nothing was */
+            uint64_t mark : 6;      /* the leak search's; 0 outside one */
+            uint64_t size : 48;
+        };
+        uint64_t packed;
+    };
 };
+
+/* `packed` for a live block of the default alignment. Field by field, gcc would stall on its own stores. */
+static inline uint64_t pack_live_block(enum family family, size_t size)
+{
+    return BLOCK_LIVE | family << 2 | size << 16;
+}
 
 /* `block` is NULL for none. */
 struct placed_block {

@@ -14,7 +14,7 @@
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define NO_SIZE SIZE_MAX
 
-bool allocator_families_merged;
+unsigned allocator_merged_roles;
 
 /* --- Arguments and results. --- */
 
@@ -243,16 +243,23 @@ static struct placed_block live_block_at(guest_addr start)
     return placed.start == start ? placed : (struct placed_block){0};
 }
 
+static bool is_merged(enum family family)
+{
+    static const enum allocator_role roles[] = {
+        [FAMILY_MALLOC] = ROLE_C, [FAMILY_NEW] = ROLE_OPERATOR, [FAMILY_NEW_ARRAY] = ROLE_ARRAY_OPERATOR};
+    return allocator_merged_roles >> roles[family] & 1;
+}
+
 static void check_claim(struct placed_block placed, struct claim claim)
 {
     const struct block *block = placed.block;
     bool is_array = claim.family == FAMILY_NEW_ARRAY;
     if (claim.size != NO_SIZE && claim.size != block->size)
         error_mismatched_size(placed.start, claim.size, is_array);
-    if (allocator_families_merged)
+    if (block->family != claim.family && is_merged(block->family) && is_merged(claim.family))
         return;
     bool states_alignment = claim.family == FAMILY_MALLOC ? claim.alignment : block->family != FAMILY_MALLOC;
-    if (states_alignment && claim.alignment != block_alignment(block))
+    if (states_alignment && !allocator_merged_roles && claim.alignment != block_alignment(block))
         error_mismatched_alignment(placed.start, block_alignment(block), claim.alignment, is_array);
     if (block->family != claim.family)
         error_mismatched_free(placed.start);
@@ -386,7 +393,8 @@ static bool give_heap_figures(struct cpu *cpu, size_t field_bytes)
     enum { ARENA_FIELD = 0, USED_FIELD = 7, FREE_FIELD = 8, FIELD_COUNT = 10 };
     struct heap_totals totals = heap_totals();
     uint64_t fields[FIELD_COUNT] = {[USED_FIELD] = totals.bytes_allocated - totals.bytes_freed};
-    fields[ARENA_FIELD] = MAX(arena_bytes_taken(), fields[USED_FIELD]);
+    fields[ARENA_FIELD] =
+        MAX(arena_bytes_taken(ZONE_DENSE) + arena_bytes_taken(ZONE_SPARSE), fields[USED_FIELD]);
     fields[FREE_FIELD] = fields[ARENA_FIELD] - fields[USED_FIELD];
     guest_addr result = argument(cpu, 0);
     for (size_t i = 0; i < FIELD_COUNT; i++)

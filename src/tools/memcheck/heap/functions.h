@@ -19,5 +19,6 @@ struct allocator_function {
 /* Ends with a NULL name. Where several names share one address, the earliest row wins. */
 extern const struct allocator_function allocator_functions[];
 
-/* Functions of different families share an address, so no mismatch between families can be told. */
-extern bool allocator_families_merged;
+/* A bit for each role whose functions share an address with another role's, so that no mismatch among those
+ * families can be told. */
+extern unsigned allocator_merged_roles;

@@ -8,7 +8,7 @@
 #include "tools/memcheck/xtree.h"
 
 /* Past this size a slot has room for twice the red zones: elements grow with their arrays. */
-enum { WIDE_ZONES_FROM = 128, BATCH_VOLUME = 256 << 10 };
+enum { WIDE_ZONES_FROM = 128, BATCH_VOLUME = 256 << 10, LOAN_LIMIT = 64 };
 
 PER_THREAD struct heap_thread heap_thread;
 struct heap_settings heap_settings;
@@ -16,6 +16,9 @@ struct heap_settings heap_settings;
 static struct heap_thread *threads;
 static struct heap_totals totals_of_ended_threads;
 DEFINE_LOCK(threads_lock, RANK_LEAF)
+
+static struct heap_thread lender;
+DEFINE_LOCK(lender_lock, RANK_TOOL)
 
 static size_t slot_bytes_for(size_t size)
 {
@@ -54,6 +57,8 @@ void heap_thread_start(void)
     heap_thread.next = threads;
     if (threads)
         threads->previous = &heap_thread;
+    else
+        memset(heap_thread.loans, LOAN_LIMIT, sizeof heap_thread.loans);
     threads = &heap_thread;
     lock_release(&threads_lock);
 }
@@ -88,15 +93,15 @@ struct heap_totals heap_totals(void)
     return sum;
 }
 
-bool heap_advance_cursor(unsigned size_class)
+static bool advance_cursor(struct heap_thread *thread, unsigned size_class)
 {
-    struct cursor *cursor = &heap_thread.cursors[size_class];
-    struct span *span = heap_thread.spans[size_class];
+    struct cursor *cursor = &thread->cursors[size_class];
+    struct span *span = thread->spans[size_class];
     uint32_t word = span ? cursor->word : BITMAP_WORDS;
     for (;; word++) {
         if (word == BITMAP_WORDS) {
-            heap_thread.spans[size_class] = NULL; /* a fork may come before the new one is known */
-            span = heap_thread.spans[size_class] = span_claim(size_class, span);
+            thread->spans[size_class] = NULL; /* a fork may come before the new one is known */
+            span = thread->spans[size_class] = span_claim(size_class, span);
             if (!span)
                 return false;
             word = 0;
@@ -112,6 +117,30 @@ bool heap_advance_cursor(unsigned size_class)
                               .slot_bytes = span->slot_bytes,
                               .word = word};
     return true;
+}
+
+/* A thread's first few blocks of a class come from spans that all share: thousands of threads that allocate
+ * little would otherwise hold a span each. */
+static bool borrow_slot(unsigned size_class)
+{
+    struct cursor *shared = &lender.cursors[size_class];
+    lock_take(&lender_lock);
+    bool has_slot = shared->slots || advance_cursor(&lender, size_class);
+    if (has_slot) {
+        heap_thread.cursors[size_class] = *shared;
+        heap_thread.cursors[size_class].slots &= -shared->slots;
+        shared->slots &= shared->slots - 1;
+    }
+    lock_release(&lender_lock);
+    return has_slot;
+}
+
+bool heap_advance_cursor(unsigned size_class)
+{
+    if (heap_thread.loans[size_class] == LOAN_LIMIT)
+        return advance_cursor(&heap_thread, size_class);
+    heap_thread.loans[size_class]++;
+    return borrow_slot(size_class);
 }
 
 void heap_exchange_batch(void)
@@ -142,14 +171,17 @@ guest_addr heap_allocate(const struct heap_request *request)
     bool is_defined = request->zeroed || !options.undef_value_errors;
     origin_id origin = request->stack << 2 | ORIGIN_HEAP;
     size_t slot_bytes = slot_bytes_for(size) + alignment - GRAIN;
-    struct placed_block placed = slot_bytes <= LARGEST_SLOT
-                                     ? take_slot(class_for_slot(slot_bytes))
-                                     : large_take(slot_bytes, size, alignment, is_defined, request->stack);
+    enum zone zone =
+        slot_bytes < LEAST_SPARSE ? ZONE_DENSE : large_choose_zone(slot_bytes, is_defined, request->stack);
+    struct placed_block placed =
+        zone == ZONE_DENSE && slot_bytes <= LARGEST_SLOT
+            ? take_slot(class_for_slot(slot_bytes))
+            : large_take(zone, slot_bytes, size, alignment, is_defined, request->stack);
     if (!placed.block)
         return 0;
     *placed.block = record;
     guest_addr start = align_up(placed.start, alignment);
-    if (start < DENSE_ARENA_END) {
+    if (zone == ZONE_DENSE) {
         if (is_defined) {
             shadow_set_defined(start, size);
             memset(guest_pointer(start), 0, size);

@@ -29,6 +29,7 @@ struct heap_thread {
     uint32_t batch_volume_limit; /* 0 while there is no batch */
     struct cursor cursors[CLASS_COUNT];
     struct span *spans[CLASS_COUNT];
+    uint8_t loans[CLASS_COUNT]; /* slots taken singly, before it claimed a span */
     struct heap_thread *previous, *next;
 };
 
@@ -126,8 +127,7 @@ static inline __attribute__((always_inline)) guest_addr heap_allocate_quickly(si
     struct placed_block placed = take_slot(heap_settings.class_of_grains[(size + GRAIN - 1) / GRAIN]);
     if (UNLIKELY(!placed.block))
         return 0;
-    *placed.block =
-        (struct block){.allocated_at = stack, .state = BLOCK_LIVE, .family = family, .size = size};
+    *placed.block = (struct block){.allocated_at = stack, .packed = pack_live_block(family, size)};
     heap_thread.totals.allocations++;
     heap_thread.totals.bytes_allocated += size;
 
@@ -172,7 +172,7 @@ static inline struct block *heap_quick_block(guest_addr address, enum family fam
         return NULL;
     size_t slot = slot_at(span, address);
     struct block *block = &span->blocks[slot];
-    bool is_quick = block->state == BLOCK_LIVE && block->family == family && !block->alignment &&
+    bool is_quick = (uint16_t)block->packed == pack_live_block(family, 0) &&
                     block->size < heap_settings.quick_sizes_end && !shadow_has_escapes &&
                     address == span->start + span->lead + slot * span->slot_bytes;
     return is_quick ? block : NULL;

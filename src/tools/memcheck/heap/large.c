@@ -8,42 +8,64 @@
 #include "tools/memcheck/paint.h"
 
 enum {
-    ALWAYS_DENSE_BELOW = 256 << 10,
+    /* Below this, mapping a block's shadow takes longer than writing it. */
+    MEDIUM_BELOW = 256 << 10,
     DENSE_ZEROED_BELOW = 1 << 20, /* a sparse zeroed block needs no painting at all */
     DENSE_BELOW = 64 << 20,
-    DENSE_BUDGET = 192 << 20, /* bounds the shadow spent on blocks that turn out to be untouched */
+    /* These bound the memory spent on blocks that turn out to be untouched. */
+    MEDIUM_BUDGET = 384 << 20,
+    DENSE_BUDGET = 192 << 20,
+    TRUSTED_BUDGET = 1 << 30,
     ASK_KERNEL_FROM = 1 << 30,
+    LEAST_RED_ZONE = 4096,
     COLOUR_COUNT = 8,
     COLOUR_BYTES = 17 * 64,
     PROBE_COUNT = 8,
     SITE_COUNT = 256,
 };
 
+/* What became of the last block that a stack allocated and that was freed. */
+enum history { UNKNOWN, UNTOUCHED, TOUCHED };
+enum { HISTORY_BITS = 2 };
+
 static _Atomic size_t dense_bytes;
 static _Atomic unsigned next_colour;
-/* The stacks whose last large block was freed mostly untouched. */
-static _Atomic trace_id sparse_sites[SITE_COUNT];
+static _Atomic uint32_t sites[SITE_COUNT]; /* a stack, above an enum history */
 
-static enum zone choose_zone(size_t size, size_t room, bool is_defined, trace_id stack)
+enum zone large_choose_zone(size_t room, bool is_defined, trace_id stack)
 {
-    if (room < ALWAYS_DENSE_BELOW)
-        return ZONE_DENSE;
-    bool is_dense = room < (is_defined ? DENSE_ZEROED_BELOW : DENSE_BELOW) &&
-                    dense_bytes + size < DENSE_BUDGET && sparse_sites[stack % SITE_COUNT] != stack;
+    uint32_t site = sites[stack % SITE_COUNT];
+    enum history history = site >> HISTORY_BITS == stack ? site % (1 << HISTORY_BITS) : UNKNOWN;
+    bool is_dense;
+    if (room < MEDIUM_BELOW)
+        is_dense = arena_bytes_taken(ZONE_DENSE) < MEDIUM_BUDGET || history != UNKNOWN;
+    else if (history == TOUCHED)
+        is_dense = room < DENSE_BELOW && dense_bytes + room < TRUSTED_BUDGET;
+    else
+        is_dense = history == UNKNOWN && room < (is_defined ? DENSE_ZEROED_BELOW : DENSE_BELOW) &&
+                   dense_bytes + room < DENSE_BUDGET;
     return is_dense ? ZONE_DENSE : ZONE_SPARSE;
+}
+
+static bool is_touched(guest_addr address)
+{
+    enum { SAMPLE_BYTES = 256 };
+    if (address < DENSE_ARENA_END)
+        return first_other_byte(shadow_of(address), SAMPLE_BYTES, SHADOW_UNDEFINED) < SAMPLE_BYTES;
+    unsigned char resident;
+    return mincore(guest_pointer(align_down(address, PAGE_BYTES)), 1, &resident) == 0 && resident & 1;
 }
 
 static void learn_from(struct placed_block placed)
 {
-    size_t size = placed.block->size, untouched = 0;
-    if (size < ALWAYS_DENSE_BELOW || size >= DENSE_BELOW)
+    size_t size = placed.block->size;
+    bool touched = false;
+    if (size < LEAST_SPARSE || size >= DENSE_BELOW)
         return;
-    for (size_t probe = 0; probe < PROBE_COUNT; probe++) {
-        guest_addr at = placed.start + size / PROBE_COUNT * probe;
-        untouched += first_other_byte(shadow_of(at), 256, SHADOW_UNDEFINED) == 256;
-    }
-    trace_id site = placed.block->allocated_at;
-    sparse_sites[site % SITE_COUNT] = untouched >= PROBE_COUNT - 1 ? site : 0;
+    for (size_t probe = 1; probe < PROBE_COUNT && !touched; probe += 2)
+        touched = is_touched(placed.start + size / PROBE_COUNT * probe);
+    trace_id stack = placed.block->allocated_at;
+    sites[stack % SITE_COUNT] = stack << HISTORY_BITS | (touched ? TOUCHED : UNTOUCHED);
 }
 
 /* The arena reserves no swap, so the kernel's overcommit policy has to be asked. */
@@ -62,16 +84,16 @@ static void paint_sparse(const struct span *span, guest_addr start, size_t size,
         shadow_set_defined(span->start, span->bytes);
     else
         shadow_set_undefined(span->start, span->bytes, stack << 2 | ORIGIN_HEAP);
-    size_t red_zone = MAX(size / 256, PAGE_BYTES), before = MIN(start - span->start, red_zone);
-    shadow_set_no_access(start - before, before);
-    shadow_set_no_access(start + size, MIN(span->start + span->bytes - start - size, red_zone));
+    size_t red_zone = MAX(size / 256, LEAST_RED_ZONE), before = MIN(start - span->start, red_zone);
+    memset(shadow_of(start - before), SHADOW_ESCAPE, before);
+    memset(shadow_of(start + size), SHADOW_ESCAPE, MIN(span->start + span->bytes - start - size, red_zone));
 }
 
-struct placed_block large_take(size_t room, size_t size, size_t alignment, bool is_defined, trace_id stack)
+struct placed_block large_take(enum zone zone, size_t room, size_t size, size_t alignment, bool is_defined,
+                               trace_id stack)
 {
     if (room >= ASK_KERNEL_FROM && !kernel_would_give(room))
         return (struct placed_block){0};
-    enum zone zone = choose_zone(size, room, is_defined, stack);
     /* Arrays that are walked together should not fall into the same cache sets. */
     size_t colour = zone == ZONE_DENSE ? (size_t)(next_colour++ % COLOUR_COUNT) * COLOUR_BYTES : 0;
     size_t line = 64; /* blocks start on a cache line */

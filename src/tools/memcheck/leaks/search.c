@@ -138,6 +138,9 @@ static void reach_from_root(struct placed_block placed, guest_addr pointer)
 
 static void follow(guest_addr pointer)
 {
+    /* In a linked list the block is read next: let its misses overlap with that of its record. */
+    __builtin_prefetch(guest_pointer(pointer));
+    __builtin_prefetch(shadow_of(pointer));
     struct placed_block placed = block_holding(pointer);
     struct block *block = placed.block;
     if (!block || block->mark == CONTAINER)
