@@ -19,8 +19,13 @@ typedef uint64_t guest_addr;
 #define ARENA_START (14UL << 40)
 #define GUEST_END (16UL << 40)
 
-/* The base of %gs under every tool. Not a power of two: a byte and its shadow would collide in L1. */
+/* Not a power of two: a byte and its shadow would collide in L1. */
 #define SHADOW_OFFSET (GUEST_END + (1UL << 32) + 0x5a7000)
+/* The base of %gs, under every tool, is this far past the shadow. AMD processors guess that a load reads an
+ * earlier store if their registers and displacements are equal, whatever their segments, and a wrong guess is
+ * costly. */
+#define GS_BIAS 1
+#define GS_BASE (SHADOW_OFFSET + GS_BIAS)
 /* The translator's branch tables, in reach of a 32-bit displacement from %gs. */
 #define BRANCH_TABLES (GUEST_END + (3UL << 30))
 #define ORIGIN_OFFSET (3 * GUEST_END + (1UL << 34) + 0x2d3000)

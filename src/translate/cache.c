@@ -54,7 +54,7 @@ static const uint8_t **branch_table(enum transfer door)
 
 struct mem branch_table_slot(enum transfer door)
 {
-    int64_t disp = (int64_t)branch_table(door) - (int64_t)SHADOW_OFFSET;
+    int64_t disp = (int64_t)branch_table(door) - (int64_t)GS_BASE;
     return (struct mem){.base = NO_GPR, .index = RCX, .scale = 8, .segment = SEGMENT_GS, .disp = disp};
 }
 

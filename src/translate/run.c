@@ -43,7 +43,7 @@ void translate_init(code_query *query, const struct instrumenter *tool)
 
 void translate_thread_start(void)
 {
-    syscall(SYS_arch_prctl, ARCH_SET_GS, SHADOW_OFFSET);
+    syscall(SYS_arch_prctl, ARCH_SET_GS, GS_BASE);
     calls_start();
 }
 

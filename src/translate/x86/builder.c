@@ -102,13 +102,15 @@ struct mem build_address(struct builder *b)
     if (absolute && address->narrow)
         mem.disp = (uint32_t)mem.disp;
     /* Callers add small offsets to the result. */
-    bool far = absolute && !fits_int32(mem.disp + PAGE_BYTES);
+    bool far = !fits_int32(mem.disp + (int64_t)PAGE_BYTES) || !fits_int32(mem.disp - (int64_t)PAGE_BYTES);
     if (!form->segment && !far)
         return mem;
 
     enum gpr sum = borrow(b, form->gprs_used);
-    if (far)
+    if (far && absolute)
         emit_load_constant(b->code, sum, mem.disp);
+    else if (far)
+        emit_mem(b->code, OP_LEA, 8, sum, mem);
     if (!form->segment)
         return mem_at(sum, 0);
     struct mem base = mem_thread(form->segment == SEGMENT_FS ? &vcpu.cpu.fs_base : &vcpu.cpu.gs_base);

@@ -41,6 +41,7 @@ extern struct knowledge known;
 static inline struct mem shadow_operand(struct mem guest)
 {
     guest.segment = SEGMENT_GS;
+    guest.disp -= GS_BIAS;
     return guest;
 }
 
