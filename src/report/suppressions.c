@@ -64,6 +64,8 @@ static const struct synonyms *synonyms_of(const char *name)
 static const char *plain_name(const char *pattern)
 {
     static const char *const variants[] = {"_sse", "_ssse", "_avx", "_evex", "_erms"};
+    if (starts_with(pattern, "__GI_"))
+        return pattern + strlen("__GI_");
     for (size_t i = 0; i < COUNT_OF(variants) && starts_with(pattern, "__"); i++) {
         const char *variant = strstr(pattern + 2, variants[i]);
         if (variant)
@@ -80,6 +82,13 @@ static bool matches_any(const char *pattern, const char *const *names)
     return false;
 }
 
+/* Valgrind refuses clone3, so its threads start in clone. */
+static bool starts_thread(const struct frame *frame)
+{
+    return frame->linkage_name &&
+           (!strcmp(frame->linkage_name, "clone3") || !strcmp(frame->linkage_name, "__clone3"));
+}
+
 static bool function_matches(const struct location *location, const struct frame *frame)
 {
     const char *pattern = location->pattern, *name = frame->linkage_name ? frame->linkage_name : "???";
@@ -88,7 +97,7 @@ static bool function_matches(const struct location *location, const struct frame
         return group ? matches_any(location->plain_name, group->names)
                      : pattern_matches(location->plain_name, name);
     }
-    if (pattern_matches(pattern, name))
+    if (pattern_matches(pattern, name) || (starts_thread(frame) && pattern_matches(pattern, "clone")))
         return true;
     if (frame->is_inlined)
         return !strcmp(pattern, UNKNOWN_INLINED_FUNCTION);
@@ -106,8 +115,9 @@ static bool location_matches(const struct location *location, const struct frame
                 (strstr(pattern, "vgpreload") || matches_any(pattern, replacement_objects)));
     if (frame->is_replaced)
         return matches_any(pattern, replacement_sources);
-    return pattern_matches(pattern, frame->file ? frame->file : "???") &&
-           (!location->line || location->line == frame->line);
+    const char *file = frame->file ? frame->file : "???";
+    return (!location->line || location->line == frame->line) &&
+           (pattern_matches(pattern, file) || pattern_matches(pattern, base_name(file)));
 }
 
 /* The locations must match the innermost frames. As with a star in a pattern, only the latest "..." ever
@@ -157,8 +167,24 @@ static struct bucket *bucket_for(const char *pattern, size_t length)
     return bucket;
 }
 
+/* In older releases of Valgrind one replacement called another, and both had a frame. */
+static void drop_inner_replacement(struct suppression *suppression)
+{
+    static const char *const pairs[][2] = {{"malloc", "realloc"}, {"memalign", "posix_memalign"}};
+    struct location *first = suppression->locations.items;
+    if (suppression->locations.count < 2 || first[0].type != LOCATION_FUNCTION ||
+        first[1].type != LOCATION_FUNCTION)
+        return;
+    for (size_t i = 0; i < COUNT_OF(pairs); i++)
+        if (!strcmp(first[0].pattern, pairs[i][0]) && !strcmp(first[1].pattern, pairs[i][1])) {
+            memmove(first, first + 1, --suppression->locations.count * sizeof *first);
+            return;
+        }
+}
+
 void suppressions_add(struct suppression *suppression)
 {
+    drop_inner_replacement(suppression);
     for (size_t i = 0; i < suppression->locations.count; i++) {
         struct location *location = &suppression->locations.items[i];
         location->plain_name =
@@ -218,6 +244,10 @@ static void search_frame(struct search *search, const struct frame *frame)
     search_under(search, frame->linkage_name);
     search_under(search, frame->object);
     search_under(search, frame->file);
+    if (frame->file && strchr(frame->file, '/'))
+        search_under(search, base_name(frame->file));
+    if (starts_thread(frame))
+        search_under(search, "clone");
     if (!frame->is_replaced)
         return;
     search_under_each(search, replacement_objects);
@@ -245,6 +275,8 @@ static struct location location_of(const struct frame *frame)
     const struct synonyms *group = frame->is_replaced ? synonyms_of(frame->linkage_name) : NULL;
     if (group)
         return (struct location){.type = LOCATION_FUNCTION, .pattern = group->portable};
+    if (starts_thread(frame))
+        return (struct location){.type = LOCATION_FUNCTION, .pattern = "*clone*"};
     if (frame->linkage_name)
         return (struct location){.type = LOCATION_FUNCTION, .pattern = frame->linkage_name};
     return (struct location){.type = LOCATION_OBJECT, .pattern = frame->object ? frame->object : "*"};

@@ -131,28 +131,52 @@ scope_list image_scopes_at(struct image *image, uint64_t address)
     return scopes;
 }
 
-/* `path` is libdw's own string, so its address identifies it. */
-static const char *directory_of(struct unit *unit, const char *path)
+/* Where the file's own entry starts in `path`. libdw joins it to its directory, and clang and rustc write
+ * entries such as "core/src/ptr/mod.rs", which say more than a base name. */
+static const char *entry_in(struct unit *unit, const char *path)
 {
-    static struct map directories;
-    const char *directory = (const char *)map_get(&directories, (uint64_t)path);
-    if (directory)
-        return directory;
+    Dwarf_Files *files;
+    const char *const *directories;
+    size_t count, longest = 0;
+    if (dwarf_getsrcfiles(&unit->header, &files, NULL) || dwarf_getsrcdirs(files, &directories, &count))
+        count = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t length = directories[i] ? strlen(directories[i]) : 0;
+        if (length > longest && starts_with(path, directories[i]) && path[length] == '/')
+            longest = length;
+    }
+    return longest ? path + longest + 1 : base_name(path);
+}
+
+struct source_file {
+    const char *directory, *name;
+};
+
+/* `path` is libdw's own string, so its address identifies it. */
+static const struct source_file *source_file_of(struct unit *unit, const char *path)
+{
+    static struct map files;
+    struct source_file *file = (struct source_file *)map_get(&files, (uint64_t)path);
+    if (file)
+        return file;
+    file = allocate(sizeof *file);
+    map_put(&files, (uint64_t)path, (uint64_t)file);
+    file->name = entry_in(unit, path);
     const char *base = *path == '/' ? NULL : die_string(&unit->header, DW_AT_comp_dir);
-    int length = (int)(base_name(path) - path);
+    int length = (int)(file->name - path);
     length -= length > 1;
     if (base && !starts_with(path, base))
-        directory = format_string("%s%s%.*s", base, length ? "/" : "", length, path);
-    else
-        directory = format_string("%.*s", length, path);
-    map_put(&directories, (uint64_t)path, (uint64_t)directory);
-    return directory;
+        file->directory = format_string("%s%s%.*s", base, length ? "/" : "", length, path);
+    else if (length)
+        file->directory = format_string("%.*s", length, path);
+    return file;
 }
 
 static void set_position(struct frame *frame, struct unit *unit, const char *path, unsigned line)
 {
-    frame->file = path ? base_name(path) : NULL;
-    frame->directory = path && *directory_of(unit, path) ? directory_of(unit, path) : NULL;
+    const struct source_file *file = path ? source_file_of(unit, path) : &(struct source_file){0};
+    frame->file = file->name;
+    frame->directory = file->directory;
     frame->line = path ? line : 0;
 }
 

@@ -83,6 +83,19 @@ class Matching(VigilTest):
         log = self.vigil("-q", "--gen-suppressions=yes", self.program, input="n\ny\nc\n").stderr
         self.assertEqual(re.findall(r"Memcheck:\w+", log), ["Memcheck:Param"])
 
+    def test_stacks_that_differ_under_valgrind(self):
+        self.program = self.compile(
+            """
+            #include <pthread.h>
+            #include <stdlib.h>
+            void *work(void *p) { p = realloc(p, 4); p = 0; return p; }
+            int main(void) { pthread_t t; pthread_create(&t, 0, work, 0); return pthread_join(t, 0); }
+            """
+        )
+        lines = "fun:malloc", "fun:realloc", "fun:work", "obj:*/libc.so*", "obj:*/libc.so*"
+        self.assertEqual(self.kinds_left(entry("Memcheck:Leak", "fun:malloc", "fun:work")), [ALL[3]])
+        self.assertEqual(self.kinds_left(entry("Memcheck:Leak", *lines)), [])
+
     def test_a_suppressed_error_does_not_hide_one_from_another_caller(self):
         self.program = self.compile(
             """

@@ -17,6 +17,11 @@ int main(void) { int before = dup(0); caller(malloc(4)); return dup(0) - before 
 WHOLE = [("peek", "3"), ("caller", "4"), ("main", "5")]
 
 
+class QuietHandler(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+
 class SymbolTest(VigilTest):
     def frames(self, *arguments, **options):
         """The first error's stack. The guest fails if reading it left a descriptor open."""
@@ -42,6 +47,14 @@ class Forms(SymbolTest):
             self.frames("--read-inline-info=no", self.compile(SOURCE)), [("caller", "3"), WHOLE[2]]
         )
 
+    def test_a_file_is_named_as_its_compiler_named_it(self):
+        self.write("sub/guest.c", SOURCE)
+        for compiler, name in ("gcc", "guest.c"), ("clang", "sub/guest.c"):
+            self.run_command(compiler, "-g", "-w", "sub/guest.c", status=0)
+            frame = self.xml_report("./a.out").find("error/stack/frame")
+            self.assertEqual(frame.findtext("file"), name)
+            self.assertEqual(f"{frame.findtext('dir')}/{name}", f"{self.folder}/sub/guest.c")
+
     def test_a_separate_file(self):
         for identity in "-Wl,--build-id", "-Wl,--build-id=none":
             program = self.compile(SOURCE, identity)
@@ -58,7 +71,7 @@ class Forms(SymbolTest):
     def test_debuginfod(self):
         program = self.compile(SOURCE, "-Wl,--build-id=0x" + "ab" * 20)
         self.split_off(program, f"served/buildid/{'ab' * 20}/debuginfo")
-        handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=self.folder / "served")
+        handler = functools.partial(QuietHandler, directory=self.folder / "served")
         server = http.server.HTTPServer(("127.0.0.1", 0), handler)
         threading.Thread(target=server.serve_forever).start()
         self.addCleanup(server.server_close)
