@@ -8,7 +8,6 @@
 
 enum { MAX_FRAMES = 1 << 24 };
 #define FRAMES_BYTES (MAX_FRAMES * sizeof(struct call_frame))
-#define NOTES_BYTES (MAX_FRAMES * sizeof(uint32_t))
 #define NO_FLOOR UINT64_MAX
 
 /* longjmp and exceptions resume a function with rsp at most this far above the slot of the call that it made.
@@ -24,10 +23,7 @@ struct parked {
     uint64_t serial;
     guest_addr floor;
     size_t count;
-    struct {
-        struct call_frame frame;
-        uint32_t note;
-    } entries[];
+    struct call_frame frames[];
 };
 
 DEFINE_LOCK(lock, RANK_CALL_STACKS)
@@ -48,7 +44,7 @@ static const uint8_t *landing_for(guest_addr address, bool inert)
 
 static bool is_call(const struct call_frame *frame)
 {
-    return frame > vcpu.calls->frames && !(frame_note(vcpu.calls, frame) & NOTE_INTERRUPTED);
+    return !landing_is_inert(frame->landing);
 }
 
 static void start_stack(guest_addr sp, guest_addr floor)
@@ -61,10 +57,8 @@ static void start_stack(guest_addr sp, guest_addr floor)
 void calls_start(void)
 {
     struct call_stack *calls = vcpu.calls = allocate(sizeof *calls);
-    uint8_t *pages = reserve_pages(0, NOTES_BYTES + FRAMES_BYTES + PAGE_BYTES, PROT_READ | PROT_WRITE);
-    mprotect(pages + NOTES_BYTES + FRAMES_BYTES, PAGE_BYTES, PROT_NONE);
-    calls->notes = (uint32_t *)pages;
-    calls->frames = (struct call_frame *)(pages + NOTES_BYTES);
+    calls->frames = reserve_pages(0, FRAMES_BYTES + PAGE_BYTES, PROT_READ | PROT_WRITE);
+    mprotect(calls->frames + MAX_FRAMES, PAGE_BYTES, PROT_NONE);
     calls->owner = &vcpu;
     home_parked_at = 0;
     lock_take(&lock);
@@ -81,7 +75,7 @@ static void discard(struct call_stack *calls)
     *(calls->previous ? &calls->previous->next : &all_threads) = calls->next;
     if (calls->next)
         calls->next->previous = calls->previous;
-    munmap(calls->notes, NOTES_BYTES + FRAMES_BYTES + PAGE_BYTES);
+    munmap(calls->frames, FRAMES_BYTES + PAGE_BYTES);
     free(calls);
 }
 
@@ -102,19 +96,12 @@ void translate_forked(void)
     }
 }
 
-static void move_frame(struct call_frame *to, const struct call_frame *from)
-{
-    vcpu.calls->notes[to - vcpu.calls->frames] = frame_note(vcpu.calls, from);
-    *to = *from;
-}
-
 /* Only code that keeps calling and never returns gets here. The oldest frames go first. */
 static void drop_older_half(void)
 {
-    struct call_frame *to = vcpu.calls->frames;
-    for (const struct call_frame *from = to + MAX_FRAMES / 2; from <= vcpu.call_top; from++)
-        move_frame(++to, from);
-    vcpu.call_top = to;
+    struct call_frame *kept = vcpu.calls->frames + MAX_FRAMES / 2;
+    memmove(vcpu.calls->frames + 1, kept + 1, (vcpu.call_top - kept) * sizeof *kept);
+    vcpu.call_top -= MAX_FRAMES / 2;
 }
 
 bool calls_make_room(const void *fault_address)
@@ -130,13 +117,11 @@ static void push(guest_addr address, guest_addr sp, bool interrupted)
     if (vcpu.call_top + 1 == vcpu.calls->frames + MAX_FRAMES)
         drop_older_half();
     *++vcpu.call_top = (struct call_frame){landing_for(address, interrupted), sp};
-    if (interrupted)
-        set_frame_note(vcpu.calls, vcpu.call_top, NOTE_INTERRUPTED);
 }
 
 static void drop_frames_below(guest_addr sp)
 {
-    while (is_call(vcpu.call_top) && frame_is_stale(vcpu.call_top, sp))
+    while (is_call(vcpu.call_top) && vcpu.call_top->sp < sp)
         vcpu.call_top--;
 }
 
@@ -166,7 +151,7 @@ static void stack_died(guest_addr start, guest_addr end)
 static struct call_frame *resumed_frame(guest_addr sp)
 {
     for (struct call_frame *frame = vcpu.call_top; frame > vcpu.calls->frames; frame--)
-        if (sp - frame_sp(frame) <= UNWIND_SLACK && (!is_call(frame - 1) || frame_sp(frame - 1) >= sp))
+        if (sp - frame->sp <= UNWIND_SLACK && (!is_call(frame - 1) || frame[-1].sp >= sp))
             return frame;
     return NULL;
 }
@@ -179,16 +164,15 @@ static bool unwind(guest_addr previous_sp, guest_addr sp)
     /* A handler may have run on another stack, so each stretch between signals dies on its own. */
     guest_addr low = previous_sp;
     for (struct call_frame *frame = vcpu.call_top; frame >= resumed; frame--) {
-        if (is_call(frame) ||
-            (low >= vcpu.stack_floor && low < frame_sp(frame) && frame_sp(frame) < vcpu.stack_high))
+        if (is_call(frame) || (low >= vcpu.stack_floor && low < frame->sp && frame->sp < vcpu.stack_high))
             continue;
         if (frame < vcpu.call_top)
-            stack_died(low, frame_sp(frame + 1));
-        low = frame_sp(frame) - RED_ZONE_BYTES;
+            stack_died(low, frame[1].sp);
+        low = frame->sp - RED_ZONE_BYTES;
     }
     stack_died(low, sp);
     /* With rsp at its very slot, a return may still follow. */
-    vcpu.call_top = is_call(resumed) && frame_sp(resumed) == sp ? resumed : resumed - 1;
+    vcpu.call_top = is_call(resumed) && resumed->sp == sp ? resumed : resumed - 1;
     return true;
 }
 
@@ -214,12 +198,9 @@ static void park(guest_addr sp)
         return;
     size_t count = vcpu.call_top - vcpu.calls->frames + 1;
     struct parked *parked = (struct parked *)map_get(&parked_stacks, sp);
-    parked = reallocate(parked, sizeof *parked + count * sizeof *parked->entries);
+    parked = reallocate(parked, sizeof *parked + count * sizeof *parked->frames);
     *parked = (struct parked){.serial = park_serial++, .floor = vcpu.stack_floor, .count = count};
-    for (size_t i = 0; i < count; i++) {
-        parked->entries[i].frame = vcpu.calls->frames[i];
-        parked->entries[i].note = frame_note(vcpu.calls, &vcpu.calls->frames[i]);
-    }
+    memcpy(parked->frames, vcpu.calls->frames, count * sizeof *parked->frames);
     map_put(&parked_stacks, sp, (uint64_t)parked);
     if (vcpu.stack_floor != NO_FLOOR)
         home_parked_at = sp;
@@ -237,10 +218,7 @@ static struct parked *take_parked(guest_addr sp)
 
 static void resume(struct parked *parked)
 {
-    for (size_t i = 0; i < parked->count; i++) {
-        vcpu.calls->frames[i] = parked->entries[i].frame;
-        vcpu.calls->notes[i] = parked->entries[i].note;
-    }
+    memcpy(vcpu.calls->frames, parked->frames, parked->count * sizeof *parked->frames);
     vcpu.call_top = vcpu.calls->frames + parked->count - 1;
     vcpu.stack_floor = parked->floor == vcpu.stack_low ? parked->floor : NO_FLOOR;
     free(parked);
@@ -293,13 +271,13 @@ void calls_stack_moved(guest_addr previous_sp)
     guest_addr sp = vcpu.cpu.gpr[RSP];
     drop_frames_below(previous_sp);
     bool raised = sp >= previous_sp;
-    if (raised ? sp <= frame_sp(vcpu.call_top) && frame_sp(vcpu.call_top) - previous_sp < UNWIND_SLACK
+    if (raised ? sp <= vcpu.call_top->sp && vcpu.call_top->sp - previous_sp < UNWIND_SLACK
                : sp >= vcpu.stack_floor) {
         stack_died(previous_sp, sp);
         return;
     }
     if (!switch_to_parked(previous_sp, sp)) {
-        if (raised && is_call(vcpu.call_top) && sp <= frame_sp(vcpu.call_top)) {
+        if (raised && is_call(vcpu.call_top) && sp <= vcpu.call_top->sp) {
             stack_died(previous_sp, sp);
             return;
         }
@@ -327,7 +305,7 @@ void translate_signal_returned(guest_addr sigreturn_sp)
         frame--;
     guest_addr previous_sp = sigreturn_sp;
     if (frame > vcpu.calls->frames) {
-        previous_sp = frame_sp(frame);
+        previous_sp = frame->sp;
         vcpu.call_top = frame - 1;
     }
     if (vcpu.cpu.gpr[RSP] != previous_sp)
@@ -336,27 +314,28 @@ void translate_signal_returned(guest_addr sigreturn_sp)
 
 /* --- Emptying the cache --- */
 
-/* Meanwhile, a frame's landing holds its return address. */
-static void detach(struct call_frame *frame, bool inert)
+/* Meanwhile, a frame's landing holds its return address, shifted, and whether it is inert. */
+static void detach(struct call_frame *frame)
 {
-    (void)inert;
-    frame->landing = guest_pointer(landing_address(frame->landing));
+    frame->landing =
+        (const uint8_t *)(landing_address(frame->landing) << 1 | landing_is_inert(frame->landing));
 }
 
-static void attach(struct call_frame *frame, bool inert)
+static void attach(struct call_frame *frame)
 {
-    frame->landing = lasting_landing((guest_addr)frame->landing, inert);
+    uint64_t detached = (uint64_t)frame->landing;
+    frame->landing = lasting_landing(detached >> 1, detached & 1);
 }
 
-static void for_each_frame(void (*action)(struct call_frame *, bool inert))
+static void for_each_frame(void (*action)(struct call_frame *))
 {
     for (struct call_stack *calls = all_threads; calls; calls = calls->next)
         for (struct call_frame *frame = calls->frames; frame <= calls->owner->call_top; frame++)
-            action(frame, frame == calls->frames || frame_note(calls, frame) & NOTE_INTERRUPTED);
+            action(frame);
     for (size_t i = 0; i < parked_stacks.capacity; i++) {
         struct parked *parked = (struct parked *)parked_stacks.slots[i].value;
         for (size_t n = 0; parked && n < parked->count; n++)
-            action(&parked->entries[n].frame, !n || parked->entries[n].note & NOTE_INTERRUPTED);
+            action(&parked->frames[n]);
     }
 }
 

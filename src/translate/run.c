@@ -66,6 +66,7 @@ void translate_flush(void)
         return;
     stats.flushes++;
     calls_outlast(reset);
+    traces_note_unload();
 }
 
 /* --- Finding blocks --- */

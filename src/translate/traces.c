@@ -7,7 +7,13 @@
 #include "translate/calls.h"
 #include "translate/x86/flow.h"
 
-enum { MAX_TRACES = 1 << 30, MAX_DEPTH = 500, MEMO_BITS = 18 };
+enum {
+    MAX_TRACES = 1 << 30,
+    MAX_DEPTH = 500,
+    FIRST_MEMO_BITS = 10,
+    HUGE_PAGED_MEMO_BITS = 16,
+    MAX_MEMO_BITS = 22
+};
 #define TRACE_WORDS (1UL << 34)
 
 /* A trace is stored as its depth and then its frames. */
@@ -17,19 +23,25 @@ static size_t words_used;
 static trace_id trace_count;
 static struct map by_hash; /* traces with equal hashes take the keys that follow */
 
-/* What a frame on top of a trace makes. It is read and written without a lock, so `check` ties an entry's two
- * words together: one that another thread half wrote matches nothing. */
+/* From the fingerprint of a stack's innermost frames to their trace. It is read and written without a lock,
+ * so `check` ties an entry's two words together: one that another thread half wrote matches nothing. */
 struct memo {
-    uint64_t check;  /* the frame's address, xor `traces` */
-    uint64_t traces; /* the callers' in the low half and the result in the high */
+    uint64_t check; /* the fingerprint, xor `trace` */
+    uint64_t trace;
 };
 static volatile struct memo *memos;
+/* Only this much of the table is used, so that a small program's stays in the caches. */
+static unsigned memo_bits = FIRST_MEMO_BITS;
+static size_t memo_misses;
+static uint64_t multipliers[MAX_DEPTH];
 
 __attribute__((constructor)) static void reserve(void)
 {
     words = reserve_pages(0, TRACE_WORDS * sizeof *words, PROT_READ | PROT_WRITE);
     trace_words = reserve_pages(0, MAX_TRACES * sizeof *trace_words, PROT_READ | PROT_WRITE);
-    memos = reserve_pages(0, sizeof *memos << MEMO_BITS, PROT_READ | PROT_WRITE);
+    memos = reserve_pages(0, sizeof *memos << MAX_MEMO_BITS, PROT_READ | PROT_WRITE);
+    for (size_t i = 0; i < MAX_DEPTH; i++)
+        multipliers[i] = hash_word(hash_word(hash_word(i + 1))) | 1;
 }
 
 const code_ref *trace_frames(trace_id trace, size_t *count)
@@ -61,110 +73,95 @@ static trace_id intern(const code_ref *frames, size_t count)
     return trace;
 }
 
-static size_t depth_limit(void)
+/* --- Walking a call stack --- */
+
+struct walk {
+    const struct call_frame *frame, *root;
+    guest_addr pc;       /* in the function at hand */
+    guest_addr inner_sp; /* a frame below this was left without a return */
+};
+
+static struct walk start_walk(const struct vcpu *thread, guest_addr pc)
 {
-    return MIN(options.num_callers, MAX_DEPTH);
+    const struct call_frame *root = thread->calls ? thread->calls->frames : NULL;
+    return (struct walk){root ? thread->call_top : NULL, root, pc, thread->cpu.gpr[RSP]};
 }
 
-/* --merge-recursive-frames: drops a cycle of that many frames or fewer, if the innermost frame closes one. */
-static size_t merge_cycle(code_ref *frames, size_t count)
+static bool walk_to_caller(struct walk *walk)
 {
-    for (size_t cycle = 1; cycle <= (size_t)options.merge_recursive_frames && cycle < count; cycle++)
-        if (frames[cycle] == frames[0]) {
-            memmove(frames, frames + cycle, (count - cycle) * sizeof *frames);
-            return count - cycle;
-        }
-    return count;
-}
-
-__attribute__((noinline)) static trace_id extend_slowly(trace_id callers, guest_addr pc)
-{
-    code_ref frames[MAX_DEPTH + 1];
-    size_t count;
-    const code_ref *outer = trace_frames(callers, &count);
-    frames[0] = symbols_ref(pc);
-    if (count)
-        memcpy(frames + 1, outer, count * sizeof *frames);
-    count = merge_cycle(frames, count + 1);
-    return intern(frames, MIN(count, depth_limit()));
-}
-
-static inline trace_id extend(trace_id callers, guest_addr pc)
-{
-    volatile struct memo *memo =
-        &memos[(pc + ((uint64_t)callers << 32)) * 0x9e3779b97f4a7c15U >> (64 - MEMO_BITS)];
-    uint64_t traces = memo->traces;
-    if (LIKELY((memo->check ^ traces) == pc && (trace_id)traces == callers && traces >> 32))
-        return traces >> 32;
-    trace_id trace = extend_slowly(callers, pc);
-    traces = (uint64_t)trace << 32 | callers;
-    memo->traces = traces;
-    memo->check = pc ^ traces;
-    return trace;
-}
-
-trace_id trace_of(struct vcpu *stopped, guest_addr pc)
-{
-    struct call_stack *calls = stopped->calls;
-    if (!calls)
-        return extend(0, pc);
-
-    /* Go out to the first frame that knows its trace, then come back in and tell the others theirs. */
-    struct call_frame *pending[2 * MAX_DEPTH];
-    size_t count = 0, exact = options.merge_recursive_frames ? MAX_DEPTH : depth_limit();
-    guest_addr inner_sp = stopped->cpu.gpr[RSP];
-    trace_id trace = 0;
-    struct call_frame *frame = stopped->call_top;
-    for (; frame > calls->frames && count < 2 * exact; frame--) {
-        uint32_t note = frame_note(calls, frame);
-        if (!(note & NOTE_INTERRUPTED) && frame_is_stale(frame, inner_sp))
-            continue;
-        trace = note & ~NOTE_INTERRUPTED;
-        if (trace)
-            break;
-        pending[count++] = frame;
-        inner_sp = frame_sp(frame) + !(note & NOTE_INTERRUPTED);
-    }
-    /* If the walk was cut short, the outermost traces lack callers and must not be kept. */
-    if (trace || frame == calls->frames)
-        exact = count;
-    while (count--) {
-        frame = pending[count];
-        uint32_t interrupted = frame_note(calls, frame);
-        trace = extend(trace, landing_address(frame->landing) - !interrupted);
-        if (count < exact)
-            set_frame_note(calls, frame, trace | interrupted);
-    }
-    return extend(trace, pc);
-}
-
-bool trace_frame_holding(const struct vcpu *thread, guest_addr address, struct stack_frame *found)
-{
-    const struct call_stack *calls = thread->calls;
-    guest_addr inner_sp = thread->cpu.gpr[RSP];
-    if (!calls || address + RED_ZONE_BYTES < inner_sp)
-        return false;
-    *found = (struct stack_frame){.pc = thread->cpu.rip};
-    const struct call_frame *frame = thread->call_top;
-    if ((size_t)(frame - calls->frames) > UINT32_MAX) /* it is switching stacks */
-        return false;
-    for (; frame > calls->frames; frame--) {
-        bool interrupted = frame_note(calls, frame) & NOTE_INTERRUPTED;
-        if (!interrupted && frame_is_stale(frame, inner_sp))
-            continue;
-        found->end = frame_sp(frame) + sizeof(guest_addr);
-        if (address < found->end)
+    for (; walk->frame > walk->root; walk->frame--) {
+        bool interrupted = landing_is_inert(walk->frame->landing);
+        if (interrupted || walk->frame->sp >= walk->inner_sp) {
+            walk->pc = landing_address(walk->frame->landing) - !interrupted;
+            walk->inner_sp = walk->frame->sp + !interrupted;
+            walk->frame--;
             return true;
-        found->number++;
-        found->pc = landing_address(frame->landing) - !interrupted;
-        inner_sp = frame_sp(frame) + !interrupted;
+        }
     }
     return false;
 }
 
+/* --merge-recursive-frames: the count without a cycle of that many frames or fewer that the last one closes.
+ */
+static size_t merge_cycle(const code_ref *frames, size_t count)
+{
+    for (size_t cycle = 1; cycle <= (size_t)options.merge_recursive_frames && cycle < count; cycle++)
+        if (frames[count - 1 - cycle] == frames[count - 1])
+            return count - cycle;
+    return count;
+}
+
+__attribute__((noinline)) static trace_id walk_and_intern(const struct vcpu *thread, guest_addr pc)
+{
+    code_ref frames[MAX_DEPTH];
+    size_t count = 0, limit = MIN(options.num_callers, MAX_DEPTH);
+    struct walk walk = start_walk(thread, pc);
+    do {
+        frames[count] = symbols_ref(walk.pc);
+        count = merge_cycle(frames, count + 1);
+    } while (count < limit && walk_to_caller(&walk));
+    return intern(frames, count);
+}
+
+__attribute__((noinline)) static void note_memo_miss(void)
+{
+    if (++memo_misses < 1UL << (memo_bits - 1) || memo_bits >= MAX_MEMO_BITS)
+        return;
+    memo_misses = 0;
+    memo_bits = MIN(memo_bits + 2, MAX_MEMO_BITS);
+    if (memo_bits == HUGE_PAGED_MEMO_BITS)
+        madvise((void *)memos, sizeof *memos << MAX_MEMO_BITS, MADV_HUGEPAGE);
+}
+
+trace_id trace_of(struct vcpu *stopped, guest_addr pc)
+{
+    if (UNLIKELY(!stopped->calls || options.merge_recursive_frames))
+        return walk_and_intern(stopped, pc);
+    const struct call_frame *frame = stopped->call_top;
+    size_t callers = MIN(frame - stopped->calls->frames, MIN(options.num_callers, MAX_DEPTH) - 1);
+    uint64_t fingerprint = pc * multipliers[0];
+    guest_addr inner_sp = stopped->cpu.gpr[RSP] - 1;
+    for (size_t i = 1; i <= callers; i++, frame--) {
+        if (UNLIKELY(frame->sp <= inner_sp))
+            return walk_and_intern(stopped, pc);
+        inner_sp = frame->sp;
+        fingerprint += (uint64_t)frame->landing * multipliers[i];
+    }
+    volatile struct memo *memo = &memos[fingerprint >> (64 - memo_bits)];
+    uint64_t trace = memo->trace;
+    if (UNLIKELY((memo->check ^ trace) != fingerprint || !trace)) {
+        trace = walk_and_intern(stopped, pc);
+        memo->trace = trace;
+        memo->check = fingerprint ^ trace;
+        note_memo_miss();
+    }
+    return trace;
+}
+
 trace_id trace_of_one_frame(guest_addr pc)
 {
-    return extend(0, pc);
+    code_ref frame = symbols_ref(pc);
+    return intern(&frame, 1);
 }
 
 trace_id trace_here(guest_addr pc)
@@ -172,7 +169,21 @@ trace_id trace_here(guest_addr pc)
     return trace_of(&vcpu, pc);
 }
 
+bool trace_frame_holding(const struct vcpu *thread, guest_addr address, struct stack_frame *found)
+{
+    struct walk walk = start_walk(thread, thread->cpu.rip);
+    if (address + RED_ZONE_BYTES < walk.inner_sp)
+        return false;
+    for (*found = (struct stack_frame){.pc = walk.pc}; walk_to_caller(&walk); found->number++) {
+        found->end = walk.frame[1].sp + sizeof(guest_addr);
+        if (address < found->end)
+            return true;
+        found->pc = walk.pc;
+    }
+    return false;
+}
+
 void traces_note_unload(void)
 {
-    madvise((void *)memos, sizeof *memos << MEMO_BITS, MADV_DONTNEED);
+    madvise((void *)memos, sizeof *memos << MAX_MEMO_BITS, MADV_DONTNEED);
 }

@@ -5,8 +5,8 @@
 
 typedef uint32_t trace_id; /* never 0; below 2^30 */
 
-/* The calling thread's stack, at most --num-callers deep, with `pc` as the innermost frame. It costs about
- * one hash probe for each frame entered since the last call. */
+/* The calling thread's stack, at most --num-callers deep, with `pc` as the innermost frame. It costs a
+ * multiplication for each frame and one hash probe. */
 trace_id trace_here(guest_addr pc);
 
 /* The same for a thread that is stopped. */
@@ -27,5 +27,5 @@ bool trace_frame_holding(const struct vcpu *thread, guest_addr address, struct s
 /* The frames, innermost first. A caller's frame is the last byte of its call instruction. */
 const code_ref *trace_frames(trace_id trace, size_t *count);
 
-/* Call after symbols_unload has retired an object. */
+/* Call after symbols_unload has retired an object, and when the cache is emptied. */
 void traces_note_unload(void);

@@ -4,7 +4,8 @@
 #include "translate/calls.h"
 
 enum { FRAME_BYTES = sizeof(struct call_frame), FRAME_SP = offsetof(struct call_frame, sp) };
-enum { LANDING_COMPARE_BYTES = 7 };
+/* A landing opens with a comparison of this length, whose opcode tells its kind. */
+enum { LANDING_COMPARE_BYTES = 7, COMPARE_IMMEDIATE = 0x81, COMPARE_INERT = 0x39 };
 
 /* Where a landing sends a return that is not for it, or not in state 0. The first tries the branch table if
  * the right frame was popped. The second puts the frame back and asks the dispatcher. */
@@ -41,9 +42,8 @@ void flow_init(void)
     emit_mem(code, OP_STORE, 8, RCX, branch_target());
     emit_mem(code, OP_LOAD, 8, RCX, call_top());
     emit_mem(code, OP_LOAD, 8, RCX, mem_at(RCX, FRAME_BYTES + FRAME_SP));
-    emit_alu_reg(code, ALU_OR, 8, RCX, FRAME_HAS_NOTE);
-    emit_reg(code, OP_SUB, 8, RCX, RSP);
-    emit_alu_reg(code, ALU_CMP, 8, RCX, FRAME_HAS_NOTE - 8);
+    emit_alu_reg(code, ALU_ADD, 8, RCX, 8);
+    emit_reg(code, OP_CMP, 8, RCX, RSP);
     emit_jump(code, IF_NOT_EQUAL, put_back);
     emit_load_extended(code, 2, RCX, branch_target());
     jump_through_table(code);
@@ -56,11 +56,10 @@ static struct mem literal(uint64_t value)
     return mem_near(cache_copy(&value, sizeof value));
 }
 
-/* One of two forms of the same length, which landing_address reads back. */
 static void compare_with_landing(struct code *code, guest_addr return_address)
 {
     if (fits_int32((int64_t)return_address)) {
-        EMIT(code, 0x48, 0x81, 0xf9);
+        EMIT(code, 0x48, COMPARE_IMMEDIATE, 0xf9);
         emit_value(code, (int64_t)return_address, 4);
     } else {
         emit_mem(code, OP_CMP, 8, RCX, literal(return_address));
@@ -71,8 +70,13 @@ guest_addr landing_address(const uint8_t *landing)
 {
     int32_t operand;
     memcpy(&operand, landing + LANDING_COMPARE_BYTES - sizeof operand, sizeof operand);
-    return landing[1] == 0x81 ? (guest_addr)operand
-                              : *(const guest_addr *)(landing + LANDING_COMPARE_BYTES + operand);
+    return landing[1] == COMPARE_IMMEDIATE ? (guest_addr)operand
+                                           : *(const guest_addr *)(landing + LANDING_COMPARE_BYTES + operand);
+}
+
+bool landing_is_inert(const uint8_t *landing)
+{
+    return landing[1] == COMPARE_INERT;
 }
 
 const uint8_t *lasting_landing(guest_addr return_address, bool inert)
@@ -81,7 +85,10 @@ const uint8_t *lasting_landing(guest_addr return_address, bool inert)
     const uint8_t *landing = (const uint8_t *)map_get(&lasting_landings, key);
     if (!landing) {
         landing = cache_code.at;
-        compare_with_landing(&cache_code, return_address);
+        if (inert)
+            emit_mem(&cache_code, (enum opcode)COMPARE_INERT, 8, RCX, literal(return_address));
+        else
+            compare_with_landing(&cache_code, return_address);
         emit_jump(&cache_code, ALWAYS, inert ? return_unforeseen : return_elsewhere);
         map_put(&lasting_landings, key, (uint64_t)landing);
     }

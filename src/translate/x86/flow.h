@@ -1,4 +1,4 @@
-/* Translating transfers of control. Needs the cache's lock, but for landing_address.
+/* Translating transfers of control. Needs the cache's lock, but to read a landing.
  *
  * A guest call pushes the guest's return address and then makes a real call, whose own return address, the
  * landing, the callee's prologue moves to the call stack. A guest return makes a real return to the landing
@@ -23,3 +23,4 @@ void build_prologue(struct builder *b);
 /* A landing that belongs to no block. A return to it has its frame popped, unless it is `inert`. */
 const uint8_t *lasting_landing(guest_addr return_address, bool inert);
 guest_addr landing_address(const uint8_t *landing);
+bool landing_is_inert(const uint8_t *landing);

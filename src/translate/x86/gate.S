@@ -96,7 +96,14 @@ gate_replacement:
 gate_tails_start:
     cmpl $0, VCPU(VCPU_INTERRUPTED)
     jne 2f
-1:  each_register_but_rsp fetch_register
+1:  /* C has kept the others. */
+    .set number, 0
+    .irp name, rax, rcx, rdx, -, -, -, rsi, rdi, r8, r9, r10, r11
+    .ifnc \name, -
+    fetch_register \name
+    .endif
+    .set number, number + 1
+    .endr
     cmpb $0, VCPU(VCPU_REPLACEMENT_RETURNED)
     ret
 2:  push $TRAP_FLAG
