@@ -202,6 +202,7 @@ static void accesses(void **state)
     (void)state;
     BAD_READS(1, 0, "mov rax, [rdi+128]");
     BAD_READS(1, 0, "mov rax, [rdi+124]");
+    BAD_READS(2, 0, "xor eax, eax; add [rdi+128], eax");
     BAD_WRITES(1, "mov [rdi+126], eax");
     BAD_WRITES(2, "add rdi, 120; mov ecx, 10; rep stosb");
     BAD_WRITES(0, "add rdi, 128; rep stosb");

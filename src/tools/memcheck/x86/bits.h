@@ -53,6 +53,15 @@ static inline uint64_t smear_down(uint64_t word)
     return word ? ~0UL >> __builtin_clzl(word) : 0;
 }
 
+/* Fills each element of 1, 2, 4 or 8 bytes that has any bit set. */
+static inline uint64_t smear_elements(uint64_t word, unsigned bytes)
+{
+    static const uint64_t signs[] = {
+        [1] = 0x8080808080808080, [2] = 0x8000800080008000, [4] = 0x8000000080000000, [8] = 1UL << 63};
+    uint64_t tops = (((word & ~signs[bytes]) + ~signs[bytes]) | word) & signs[bytes];
+    return tops | (tops - (tops >> (8 * bytes - 1)));
+}
+
 /* The bounds of what the word could be. */
 static inline uint64_t least(struct bits a)
 {

@@ -52,6 +52,16 @@ static void spoil(union wide *result, unsigned at, unsigned size)
         memset(result->bytes + at, SHADOW_UNDEFINED, size);
 }
 
+static void smear(const struct vector_inputs *in, unsigned size, union wide *result)
+{
+    for (unsigned at = 0; size > 8 && at < in->bytes; at += size)
+        if (any_source_undefined(in, at, size))
+            spoil(result, at, size);
+    for (unsigned source = 0; size <= 8 && source < in->count; source++)
+        for (unsigned word = 0; word < in->bytes / 8; word++)
+            result->words[word] |= smear_elements(in->undefined[source].words[word], size);
+}
+
 /* --- Two sources, element by element. --- */
 
 /* The undefined bits of a result that lies between two bounds before it is saturated to `size` bytes. */
@@ -116,8 +126,7 @@ static inline uint64_t combine_elements(struct row row, unsigned imm, struct bit
         return same ? a.undefined << 1 : bits_add(a, b).undefined;
     case OP_SUBTRACT:
         return bits_subtract(a, b).undefined;
-    case OP_EQUAL:
-        return are_equal(a, b).undefined;
+
     case OP_GREATER:
         return is_below(ordered_b, ordered_a).undefined;
     case OP_COMPARE:
@@ -155,6 +164,13 @@ static void each_pair(const struct step *step, const struct vector_inputs *in, u
     bool same = first->kind == second->kind && first->reg == second->reg;
     for (unsigned word = 0; word < in->bytes / 8; word++) {
         struct bits a = source_element(in, 0, word, 8), b = source_element(in, 1, word, 8);
+        /* Searches spend their time here, so all the elements of a word go at once. */
+        if (row.operation == OP_EQUAL) {
+            struct bits difference = bits_xor(a, b);
+            result->words[word] = smear_elements(difference.undefined, row.element) &
+                                  ~smear_elements(least(difference), row.element);
+            continue;
+        }
         for (uint64_t rest = a.undefined | b.undefined, mask = ones(row.element); rest;) {
             unsigned shift = align_down(__builtin_ctzl(rest), 8 * row.element);
             uint64_t undefined = combine_elements(row, step->insn->imm, bits_mask(bits_right(a, shift), mask),
@@ -319,9 +335,7 @@ void compute_vector(struct step *step, const struct vector_inputs *in, union wid
                MIN(source->size, operands[0].size));
         break;
     case OP_SMEAR:
-        for (unsigned at = 0; at < in->bytes; at += size)
-            if (any_source_undefined(in, at, size))
-                spoil(result, at, size);
+        smear(in, size, result);
         break;
     case OP_SCAN: /* each element depends on those below it */
         for (unsigned at = 0, any = false; at < in->bytes; at += size)

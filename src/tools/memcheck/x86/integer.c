@@ -63,59 +63,76 @@ void rule_logic(struct step *step)
 
 /* What a + b + carry does to the flags. A subtraction comes as a + ~b + !borrow. */
 struct sum {
-    struct bits result;
+    struct bits result; /* its value is left out if nothing is undefined */
     uint64_t undefined_flags;
     struct decided_conditions decided;
 };
 
-static int overflow_side(__int128 number, unsigned size)
+/* One sum of words that have been moved to the top, where the machine's own carry and overflow serve. */
+struct outcome {
+    uint64_t word;
+    bool carry, overflow, less; /* `less` is SF != OF: the true signed sum is negative */
+};
+
+static inline struct outcome add_at_top(uint64_t a, uint64_t b, uint64_t carry)
 {
-    return (number >= (__int128)sign_bit(size)) - (number < -(__int128)sign_bit(size));
+    uint64_t word = a + b + carry;
+    bool overflow = (int64_t)((a ^ word) & (b ^ word)) < 0;
+    return (struct outcome){word, ((a & b) | ((a | b) & ~word)) >> 63, overflow, word >> 63 != overflow};
 }
 
-static struct sum add_with_flags(struct bits a, struct bits b, struct bits carry, unsigned size,
-                                 bool subtracts)
+/* Whether a + b + carry is surely not 0. Any defined bit may decide that, whatever the carries do. */
+static inline bool differs_from_negation(struct bits a, struct bits b, struct bits carry)
 {
-    unsigned width = 8 * size;
-    uint64_t mask = ones(size);
-    a = bits_mask(a, mask);
-    b = bits_mask(subtracts ? bits_not(b) : b, mask);
-    carry = bits_mask(subtracts ? bits_not(carry) : carry, 1);
-    __int128 real = (__int128)a.value + b.value + carry.value;
+    if (carry.undefined)
+        return false;
+    if (carry.value)
+        return least(bits_xor(a, bits_not(b)));
+    return (!b.undefined && least(bits_xor(a, known(-b.value)))) ||
+           (!a.undefined && least(bits_xor(b, known(-a.value))));
+}
+
+static inline __attribute__((always_inline)) struct sum
+add_with_flags(struct bits a, struct bits b, struct bits carry, unsigned size, bool subtracts)
+{
     if (!(a.undefined | b.undefined | carry.undefined))
-        return (struct sum){.result = known((uint64_t)real & mask)};
+        return (struct sum){0};
+    unsigned spare = -8 * size & 63;
+    b = subtracts ? bits_not(b) : b;
+    carry = bits_mask(subtracts ? bits_not(carry) : carry, 1);
+    bool low_nibble_undefined = ((a.undefined | b.undefined) & 15) | carry.undefined;
+    a = bits_left(a, spare);
+    b = bits_left(b, spare);
+    carry = bits_left(carry, spare);
 
-    __int128 low = (__int128)least(a) + least(b) + least(carry),
-             high = (__int128)most(a) + most(b) + most(carry);
-    __int128 signed_low = (__int128)signed_least(a, size) + signed_least(b, size) + least(carry);
-    __int128 signed_high = (__int128)signed_most(a, size) + signed_most(b, size) + most(carry);
-    struct sum sum = {.result =
-                          bits_mask((struct bits){real, a.undefined | b.undefined | (low ^ high)}, mask)};
+    struct outcome real = add_at_top(a.value, b.value, carry.value);
+    struct outcome low = add_at_top(least(a), least(b), least(carry)),
+                   high = add_at_top(most(a), most(b), most(carry));
+    struct outcome signed_low = add_at_top(signed_least(a, 8), signed_least(b, 8), least(carry));
+    struct outcome signed_high = add_at_top(signed_most(a, 8), signed_most(b, 8), most(carry));
+    struct sum sum = {
+        .result =
+            bits_right((struct bits){real.word, a.undefined | b.undefined | (low.word ^ high.word)}, spare)};
+
     uint64_t flags = flags_of_result(sum.result, size);
-
-    /* Equality is decided by any defined bit that differs, whatever the carries do. */
-    bool surely_nonzero = (low - 1) >> width == high >> width;
-    if (!carry.undefined && carry.value)
-        surely_nonzero |= least(bits_xor(a, bits_not(b))) & mask;
-    else if (!carry.undefined && !(a.undefined && b.undefined))
-        surely_nonzero |=
-            least(a.undefined ? bits_xor(a, known(-b.value)) : bits_xor(b, known(-a.value))) & mask;
-    if (surely_nonzero)
+    if ((low.word && low.carry == high.carry) ||
+        differs_from_negation(a, (struct bits){b.value | (carry.value ? low_bits(spare) : 0), b.undefined},
+                              carry))
         flags &= ~FLAG_ZF;
-    flags |= (low ^ high) >> width ? FLAG_CF : 0;
-    flags |= overflow_side(signed_low, size) != overflow_side(signed_high, size) ? FLAG_OF : 0;
-    flags |= ((a.undefined | b.undefined) & 15) | carry.undefined ? FLAG_AF : 0;
+    bool overflow_varies = signed_low.overflow != signed_high.overflow ||
+                           (signed_low.overflow && signed_low.less != signed_high.less);
+    flags |= (low.carry != high.carry) * FLAG_CF | overflow_varies * FLAG_OF | low_nibble_undefined * FLAG_AF;
     sum.undefined_flags = flags;
 
-    __int128 signed_real = (__int128)sign_extend(a.value, size) + sign_extend(b.value, size) + carry.value;
-    sum.decided.undefined = flags;
-    sum.decided.flags = ((bool)(real >> width) != subtracts ? FLAG_CF : 0) |
-                        (sum.result.value ? 0 : FLAG_ZF) | (sum.result.value & sign_bit(size) ? FLAG_SF : 0) |
-                        (overflow_side(signed_real, size) ? FLAG_OF : 0);
-    bool never_less = signed_low >= 0;
-    sum.decided.conditions = (signed_high < 0 || never_less) << IF_LESS |
-                             (signed_high <= 0 || (never_less && !(flags & FLAG_ZF))) << IF_NOT_GREATER |
-                             (subtracts && high <= (__int128)1 << width) << IF_NOT_ABOVE;
+    bool never_greater = signed_high.less || !signed_high.word;
+    sum.decided = (struct decided_conditions){
+        .flags = (real.carry != subtracts) * FLAG_CF | !real.word * FLAG_ZF | (real.word >> 63) * FLAG_SF |
+                 real.overflow * FLAG_OF,
+        .undefined = flags,
+        .conditions = (signed_low.less == signed_high.less) << IF_LESS |
+                      (never_greater || (!signed_low.less && !(flags & FLAG_ZF))) << IF_NOT_GREATER |
+                      (subtracts && (!high.carry || !high.word)) << IF_NOT_ABOVE,
+    };
     return sum;
 }
 
@@ -130,7 +147,7 @@ struct bits put_comparison(struct step *step, struct bits a, struct bits b, unsi
 {
     struct sum sum = add_with_flags(a, b, known(0), size, true);
     put_sum_flags(step, &sum);
-    return truth(!sum.result.value, sum.undefined_flags & FLAG_ZF);
+    return truth(!((a.value ^ b.value) & ones(size)), sum.undefined_flags & FLAG_ZF);
 }
 
 /* A register added to itself is shifted, and has no carries to spread. */
@@ -156,9 +173,13 @@ void rule_add(struct step *step)
     bool doubles = operation == OP_ADD && form->operand_count > 1 && operands[0].kind == OPERAND_GPR &&
                    operands[1].kind == OPERAND_GPR && operands[0].reg == operands[1].reg &&
                    operands[0].offset == operands[1].offset;
-    struct sum sum = doubles                  ? double_with_flags(a, carry, size)
-                     : operation == OP_NEGATE ? add_with_flags(known(0), a, carry, size, true)
-                                              : add_with_flags(a, b, carry, size, operation == OP_SUBTRACT);
+    if (operation == OP_NEGATE) {
+        b = a;
+        a = known(0);
+    }
+    struct sum sum =
+        doubles ? double_with_flags(a, carry, size)
+                : add_with_flags(a, b, carry, size, operation == OP_SUBTRACT || operation == OP_NEGATE);
     if (carry_flag == FLAG_OF)
         sum.undefined_flags = all_if(sum.undefined_flags & FLAG_CF);
     if (operation == OP_EXCHANGE_ADD)

@@ -8,11 +8,28 @@
 #include "tools/memcheck/x86/trial.h"
 #include "translate/translate.h"
 
+static bool is_atomic(const struct step *step)
+{
+    return step->form->locked || step->plan->row.rule == RULE_EXCHANGE;
+}
+
 void report_access(struct step *step, guest_addr address, size_t size, bool is_write)
 {
-    if (step->trial)
+    if (step->trial) {
         step->trial->failed = true;
-    else
+        return;
+    }
+    int count = 1;
+    /* Valgrind folds the store of a read-modify-write into the error of its load. It takes an atomic one for
+     * a load and a compare-and-swap, which is one access. */
+    const struct effects *effects = &step->plan->effects;
+    if (is_write && effects->reads_memory && effects->writes_memory) {
+        enum rule rule = step->plan->row.rule;
+        bool swaps = rule == RULE_COMPARE_EXCHANGE || rule == RULE_COMPARE_EXCHANGE_PAIR;
+        count = is_atomic(step) ? 2 * !swaps : 1;
+        is_write = false;
+    }
+    while (count--)
         error_invalid_access(address, size, is_write);
 }
 

@@ -15,6 +15,7 @@ struct decided_conditions {
 };
 
 struct register_shadow {
+    _Alignas(64) uint8_t vector[VECTOR_COUNT][VECTOR_BYTES];
     uint64_t gpr[GPR_COUNT]; /* that of rsp is always 0 */
     uint64_t flags;          /* among STATUS_FLAGS */
     uint64_t mask[MASK_COUNT];
@@ -27,7 +28,7 @@ struct register_shadow {
     uint16_t x87_conditions; /* C0 to C3, placed as in the status word */
     struct decided_conditions decided;
     uint8_t x87[8][16]; /* by physical register; MMX uses the low 8 bytes */
-    _Alignas(64) uint8_t vector[VECTOR_COUNT][VECTOR_BYTES];
+
     /* Kept under --track-origins only. */
     origin_id gpr_origin[GPR_COUNT], flags_origin, mask_origin[MASK_COUNT], x87_origin[8],
         x87_conditions_origin;

@@ -40,7 +40,7 @@ static void stop_at_fault(struct walk *walk, guest_addr first, int protection)
              reached < bytes && mapping_at(end - reached - 1, &mapping) && (mapping.protection & protection);)
             reached = end - mapping.start;
     }
-    walk->count = MIN(walk->count, reached / walk->size);
+    walk->count = MIN(walk->count, reached >> __builtin_ctz(walk->size));
 }
 
 static guest_addr lowest(const struct walk *walk, guest_addr first)

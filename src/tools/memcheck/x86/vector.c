@@ -53,7 +53,7 @@ static void mask_memory(struct step *step, struct masking *masking)
         operation == OP_COUNT_ALL || operation == OP_PACK;
     if (reorders && !form->broadcast)
         return;
-    if (!form->broadcast && memory->size / memory->element >= masking->count)
+    if (!form->broadcast && masking->count && memory->size >= masking->count * memory->element)
         enable_elements(step, masking->mask.value, memory->size / masking->count);
     else
         enable_elements(step, masking->mask.value != 0, memory->size);

@@ -126,9 +126,12 @@ static void save_component(struct step *step, enum component component, guest_ad
         return;
     unsigned offset = vector_parts[component].offset, size = vector_parts[component].size;
     for (int i = 0; i < 16; i++) {
+        int reg = vector_parts[component].first + i;
+        uint64_t tracked[2];
+        memcpy(tracked, shadow->lane_tracked[reg], sizeof tracked);
         union wide undefined;
         step->origin = 0;
-        if (get_vector(step, vector_parts[component].first + i, offset, size, &undefined))
+        if ((tracked[0] | tracked[1]) && get_vector(step, reg, offset, size, &undefined))
             shadow_store(start + i * size, size, undefined.bytes + offset, step->origin);
     }
 }
@@ -201,9 +204,14 @@ static void restore_component(struct step *step, enum component component, guest
         return;
     unsigned offset = vector_parts[component].offset, size = vector_parts[component].size;
     for (int i = 0; i < 16; i++) {
-        union wide undefined;
-        fetch(step, start, i * size, size, undefined.bytes + offset);
-        put_vector(step, vector_parts[component].first + i, offset, size, &undefined);
+        int reg = vector_parts[component].first + i;
+        for (unsigned at = offset; at < offset + size; at += 16)
+            memset(step->shadow->lane_tracked[reg] + at / LANE_BYTES, 0, 16 / LANE_BYTES);
+        if (start && shadow_first_nonzero(start + i * size, size) < size) {
+            union wide undefined;
+            fetch(step, start, i * size, size, undefined.bytes + offset);
+            put_vector(step, reg, offset, size, &undefined);
+        }
     }
 }
 
