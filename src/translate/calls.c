@@ -34,6 +34,9 @@ static uint64_t park_serial;
 /* Where the thread left its own stack, which it may come back to at any depth. */
 static PER_THREAD guest_addr home_parked_at;
 
+/* Where the thread's own stack was interrupted by a handler that runs above it, on an alternate stack. */
+static PER_THREAD guest_addr floor_lifted_at;
+
 static const uint8_t *landing_for(guest_addr address, bool inert)
 {
     cache_lock();
@@ -156,6 +159,14 @@ static struct call_frame *resumed_frame(guest_addr sp)
     return NULL;
 }
 
+static void leave_handler(const struct call_frame *interrupted)
+{
+    if (interrupted->sp == floor_lifted_at) {
+        vcpu.stack_floor = vcpu.stack_low;
+        floor_lifted_at = 0;
+    }
+}
+
 static bool unwind(guest_addr previous_sp, guest_addr sp)
 {
     struct call_frame *resumed = resumed_frame(sp);
@@ -169,6 +180,7 @@ static bool unwind(guest_addr previous_sp, guest_addr sp)
         if (frame < vcpu.call_top)
             stack_died(low, frame[1].sp);
         low = frame->sp - RED_ZONE_BYTES;
+        leave_handler(frame);
     }
     stack_died(low, sp);
     /* With rsp at its very slot, a return may still follow. */
@@ -296,6 +308,10 @@ void translate_signal_entered(guest_addr interrupted_pc, guest_addr interrupted_
     drop_frames_below(interrupted_sp);
     push(interrupted_pc, interrupted_sp, true);
     calls_push(restorer);
+    if (vcpu.cpu.gpr[RSP] > interrupted_sp && vcpu.stack_floor != NO_FLOOR) {
+        vcpu.stack_floor = NO_FLOOR;
+        floor_lifted_at = interrupted_sp;
+    }
 }
 
 void translate_signal_returned(guest_addr sigreturn_sp)
@@ -307,6 +323,7 @@ void translate_signal_returned(guest_addr sigreturn_sp)
     if (frame > vcpu.calls->frames) {
         previous_sp = frame->sp;
         vcpu.call_top = frame - 1;
+        leave_handler(frame);
     }
     if (vcpu.cpu.gpr[RSP] != previous_sp)
         calls_stack_moved(previous_sp);
