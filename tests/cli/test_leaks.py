@@ -181,7 +181,8 @@ class Leaks(VigilTest):
             block = (unsigned char *)realloc(block, 300);
             int status = VALGRIND_GET_VBITS(block, out, 256);
             free(block);
-            printf("%d %d %d", status, __builtin_memcmp(in, out, 256), VALGRIND_GET_VBITS(block + 0x96, out, 1));
+            printf("%d %d ", status, __builtin_memcmp(in, out, 256));
+            printf("%d", VALGRIND_GET_VBITS(block + 0x96, out, 1));
             """
         )
         self.assertEqual(self.vigil("-q", "--error-exitcode=1", program, status=0).stdout, "1 0 3")

@@ -53,6 +53,8 @@ static bool take(struct held *held, unsigned *seed)
 static bool give_back(struct held *held)
 {
     struct placed_block placed = heap_live_block_around(held->start + held->size / 2);
+    if (!placed.block)
+        return false;
     bool is_right = placed.start == held->start && placed.block->size == held->size && has_red_zones(held) &&
                     all_are(guest_pointer(held->start), MIN(held->size, CHECKED_BYTES), held->fill);
     if (heap_quick_block(held->start, FAMILY_MALLOC))

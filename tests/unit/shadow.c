@@ -117,6 +117,13 @@ static void huge_ranges_have_exact_edges(void **state)
     assert_int_equal(shadow_first_inaccessible(start, length), 1);
     assert_int_equal(shadow_first_inaccessible(start + length / 2, 1), 0);
     assert_int_equal(*shadow_of(start + length - 1), SHADOW_UNDEFINED);
+    shadow_set_undefined(start + 2, 4 << 20, origin);
+    shadow_define_accessible(start, 3 << 20);
+    assert_int_equal(shadow_first_nonzero(start, 3), 1);
+    assert_int_equal(shadow_first_nonzero(start + 2, 4 << 20), (3 << 20) - 2);
+    shadow_set_undefined(base + BYTES, 4 << 20, 0);
+    shadow_move(base + BYTES, start + 2, 4 << 20);
+    assert_int_equal(shadow_first_nonzero(base + BYTES, 4 << 20), (3 << 20) - 2);
     shadow_set_defined(start, length);
     assert_int_equal(shadow_first_nonzero(start + length - 9999, 20000), 20000);
 }

@@ -10,7 +10,7 @@
 #include "tools/memcheck/paint.h"
 #include "translate/translate.h"
 
-enum { LINE_BYTES = 64, FILTER_PAGES = 4096 };
+enum { LINE_BYTES = 64, FILTER_PAGES = 4096, LONG_BYTES = 1 << 20 };
 
 PER_THREAD guest_addr red_zone_written_at;
 _Atomic bool shadow_has_escapes;
@@ -180,10 +180,16 @@ size_t shadow_first_inaccessible(guest_addr start, size_t length)
 static void define_unless_marked(guest_addr start, size_t length)
 {
     for (size_t at = 0; (at += shadow_first_nonzero(start + at, length - at)) < length;) {
-        /* A page at a time, so that pages which are defined already are never written. */
+        /* A page at a time, so that pages which are defined already are never written. A long stretch gets
+         * fresh pages instead. */
         size_t run = MIN(length - at, PAGE_BYTES - (start + at) % PAGE_BYTES);
+        if (length - at >= LONG_BYTES)
+            run = length - at;
         size_t plain = first_escape(start + at, run);
-        memset(shadow_of(start + at), SHADOW_DEFINED, plain);
+        if (plain > PAGE_BYTES)
+            paint_shadow(start + at, plain, SHADOW_DEFINED);
+        else
+            memset(shadow_of(start + at), SHADOW_DEFINED, plain);
         at += plain;
         for (run -= plain; run && *shadow_of(start + at) == SHADOW_ESCAPE; run--, at++)
             if (is_listed(start + at))
@@ -327,6 +333,13 @@ static void move_piece(guest_addr to, guest_addr from, size_t length)
 void shadow_move(guest_addr to, guest_addr from, size_t length)
 {
     for (size_t done = 0, piece; done < length; done += piece) {
+        if (length - done >= LONG_BYTES && to - from >= length) {
+            piece = shadow_first_nonzero(from + done, length - done);
+            if (piece >= PAGE_BYTES) {
+                shadow_define_accessible(to + done, piece);
+                continue;
+            }
+        }
         piece = MIN(length - done, PAGE_BYTES);
         size_t at = to - from < length ? length - done - piece : done;
         move_piece(to + at, from + at, piece);

@@ -1,5 +1,6 @@
 #include "tools/memcheck/stacks.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -50,7 +51,7 @@ bool stacks_observe_makecontext(struct cpu *cpu)
     bool is_in_use = cpu->gpr[RSP] - low < stack.ss_size;
     if (is_in_use || mapped_length(low, stack.ss_size, 0) < stack.ss_size)
         return false;
-    paint_stack(low, high, (coroutine_bytes += stack.ss_size) <= WHOLE_COROUTINE_BYTES);
+    paint_stack(low, high, atomic_fetch_add(&coroutine_bytes, stack.ss_size) < WHOLE_COROUTINE_BYTES);
     return false;
 }
 

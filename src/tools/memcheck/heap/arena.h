@@ -22,7 +22,7 @@ static inline size_t unit_of(guest_addr address)
 void arena_init(void);
 
 /* `bytes` is whole units. Returns 0 if the zone is full or the guest's limits forbid it. */
-guest_addr arena_take(enum zone zone, size_t bytes);
+guest_addr arena_take(enum zone which, size_t bytes);
 void arena_give_back(guest_addr start, size_t bytes);
 
 /* Makes the run as the kernel would give it afresh: zeroed, readable and writable. Needs no lock. */

@@ -143,12 +143,13 @@ bool heap_advance_cursor(unsigned size_class)
     return borrow_slot(size_class);
 }
 
-void heap_exchange_batch(void)
+struct batch *heap_exchange_batch(void)
 {
     struct batch *full = heap_thread.batch;
     heap_thread.batch = NULL;
     heap_thread.batch = quarantine_exchange(full);
     heap_thread.batch_volume_limit = MIN(BATCH_VOLUME, options.freelist_vol / 16);
+    return heap_thread.batch;
 }
 
 /* --- The general paths. --- */
@@ -246,20 +247,25 @@ void heap_copy(guest_addr to, guest_addr from, size_t length)
 
 /* --- Finding blocks. --- */
 
+/* Overruns are commoner than underruns, so a block below the address counts as nearer than it is. */
+static size_t remoteness(struct placed_block placed, guest_addr address)
+{
+    if (!placed.block || placed.block->state == BLOCK_UNUSED)
+        return SIZE_MAX;
+    return block_distance(placed.start, placed.block, address) * (address < placed.start ? 2 : 1);
+}
+
 struct placed_block heap_block_near(guest_addr address)
 {
     struct placed_block nearest = {0};
-    struct span *span = span_at(address);
-    if (!span)
-        return nearest;
-    size_t slot = slot_at(span, address), least = SIZE_MAX;
-    for (size_t other = slot ? slot - 1 : 0; other <= slot + 1 && other < span->slot_count; other++) {
-        struct placed_block placed = block_in_slot(span, other);
-        size_t distance = block_distance(placed.start, placed.block, address);
-        if (placed.block->state != BLOCK_UNUSED && distance < least) {
-            least = distance;
+    const size_t reach = 4 * heap_settings.red_zone;
+    const guest_addr probes[] = {address, address - reach / 2, address + reach / 2, address - reach,
+                                 address + reach};
+    for (size_t i = 0; i < COUNT_OF(probes); i++) {
+        struct span *span = span_at(probes[i]);
+        struct placed_block placed = span ? block_in_slot(span, slot_at(span, probes[i])) : nearest;
+        if (remoteness(placed, address) < remoteness(nearest, address))
             nearest = placed;
-        }
     }
     return nearest;
 }

@@ -66,7 +66,7 @@ void heap_copy(guest_addr to, guest_addr from, size_t length);
 
 /* The sums over all threads, past and present. */
 struct heap_totals heap_totals(void);
-/* The live or freed block that holds the address, or else the nearest in the slots around it. */
+/* The live or freed block that holds the address, or else the nearest within a few red zones. */
 struct placed_block heap_block_near(guest_addr address);
 /* Visits the live blocks by rising address. Other threads must be stopped. */
 void heap_for_each_block(block_visitor *visit, void *context);
@@ -92,7 +92,8 @@ static inline struct placed_block heap_live_block_around(guest_addr address)
 
 /* Refills the cursor. False if memory is exhausted. */
 bool heap_advance_cursor(unsigned size_class);
-void heap_exchange_batch(void);
+/* Returns the new one. */
+struct batch *heap_exchange_batch(void);
 
 /* `placed.block` is NULL if memory is exhausted. */
 static inline __attribute__((always_inline)) struct placed_block take_slot(unsigned size_class)
@@ -155,9 +156,7 @@ static inline __attribute__((always_inline)) guest_addr heap_allocate_quickly(si
 
 static inline void quarantine_slot(const struct span *span, size_t slot, size_t size)
 {
-    if (UNLIKELY(!heap_thread.batch))
-        heap_exchange_batch();
-    struct batch *batch = heap_thread.batch;
+    struct batch *batch = LIKELY(heap_thread.batch) ? heap_thread.batch : heap_exchange_batch();
     batch->entries[batch->count++] = batch_entry(span, slot);
     batch->volume += MAX(size, GRAIN);
     if (UNLIKELY(batch->count == BATCH_SLOTS || batch->volume > heap_thread.batch_volume_limit))

@@ -129,6 +129,8 @@ static void drain_to(size_t volume)
     while (quarantine.volume > volume && quarantine.first) {
         struct batch *batch = quarantine.first;
         quarantine.first = batch->next;
+        if (!batch->next)
+            quarantine.last = NULL;
         release_batch(batch);
     }
 }
@@ -145,7 +147,7 @@ static void add_batch(struct batch *batch)
 {
     make_room();
     batch->next = NULL;
-    *(quarantine.first ? &quarantine.last->next : &quarantine.first) = batch;
+    *(quarantine.last ? &quarantine.last->next : &quarantine.first) = batch;
     quarantine.last = batch;
     quarantine.volume += batch->volume;
 }
@@ -153,7 +155,7 @@ static void add_batch(struct batch *batch)
 /* Merges a part-filled batch into the newest if it fits, so that short-lived threads waste none. */
 static void add_entries(struct batch *batch)
 {
-    struct batch *newest = quarantine.first ? quarantine.last : NULL;
+    struct batch *newest = quarantine.last;
     if (!newest || newest->count + batch->count > BATCH_SLOTS ||
         newest->volume + batch->volume > (size_t)options.freelist_vol / OVERSHOOT_DIVISOR) {
         add_batch(batch);
