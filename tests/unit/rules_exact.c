@@ -243,7 +243,13 @@ static void branches(void **state)
     BAD_CONDITION("inc ecx; cmp eax, 5; jne 1f; test ecx, ecx; jz 1f; call rcx; 1: nop");
     BAD_CONDITION("test eax, eax; jnz 1f; mov ecx, [rdi+128]; 1: nop");
     BAD_CONDITION("test eax, eax; jz 1f; inc ecx; 1: mov [rsi], ecx");
-    expect(ASSEMBLE("test eax, eax; jz 1f; mov eax, 1; jmp 2f; 1: mov eax, 0; 2: ret"), 0, 0, 0, 1, 0);
+    BAD_CONDITION("test eax, eax; jz 1f; inc ecx; 1: mov esi, ecx; mov eax, 0; call rbx");
+    BAD_CONDITION("cmp eax, 1; je 1f; jb 2f; 1: inc ecx; 2: mov [rsi], ecx");
+    BAD_CONDITION("inc ecx; test eax, eax; jz 1f; movd xmm1, ecx; 1: movss [rsi], xmm1");
+    /* A result that the caller uses. The code lies 64 KiB above the data. */
+    expect(ASSEMBLE("3: lea ecx, [rdi+0x10000+2f-3b]; push rcx; test eax, eax; mov eax, 0; jz 1f; inc eax; "
+                    "1: ret; 2: mov [rsi], eax"),
+           0, 0, 0, 1, 0);
 }
 
 static void origins(void **state)

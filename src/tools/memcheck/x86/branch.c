@@ -55,7 +55,7 @@ static void start_arm(struct arm *arm, const struct trial *from, guest_addr pc)
 {
     trial_copy(&arm->trial, from);
     arm->trial.cpu.rip = pc;
-    arm->trial.gprs_written = 0;
+    arm->trial.written = 0;
     arm->fetched = trial_fetch(&arm->trial, &arm->next);
     arm->stuck = false;
     arm->length = 0;
@@ -130,12 +130,6 @@ static bool meet(struct search *search, struct arm arms[2], const struct trial *
 
 /* --- Comparing the arms. --- */
 
-/* Bits that are defined in both arms, and differ. */
-static uint64_t conflict(uint64_t a, uint64_t a_undefined, uint64_t b, uint64_t b_undefined)
-{
-    return (a ^ b) & ~(a_undefined | b_undefined);
-}
-
 /* The next store that outlives the arm, or NULL. What is pushed is either popped again or spare. */
 static const struct trial_store *next_store(const struct trial *trial, unsigned *index)
 {
@@ -145,99 +139,110 @@ static const struct trial_store *next_store(const struct trial *trial, unsigned 
     return NULL;
 }
 
-/* With `exactly`, a bit may not be defined in one arm only. */
-static bool stores_agree(const struct trial *a, const struct trial *b, bool exactly)
+static bool stores_agree(const struct trial *a, const struct trial *b)
 {
     for (unsigned i = 0, j = 0;;) {
         const struct trial_store *x = next_store(a, &i), *y = next_store(b, &j);
         if (!x || !y)
             return x == y;
         if (x->address != y->address || x->size != y->size ||
-            (exactly && memcmp(x->undefined, y->undefined, x->size)))
+            memcmp(x->undefined, y->undefined, x->size) != 0)
             return false;
         for (unsigned at = 0; at < x->size; at++)
-            if (conflict(x->value[at], x->undefined[at], y->value[at], y->undefined[at]))
+            if ((x->value[at] ^ y->value[at]) & ~x->undefined[at])
                 return false;
     }
 }
 
-static uint16_t conflicting_gprs(const struct trial *a, const struct trial *b)
+/* Adds to `undefined` what differs in the other arm. True if some bit is defined in both and differs. */
+static bool merge_word(uint64_t *undefined, uint64_t value, struct bits other)
 {
-    uint16_t regs = 0;
-    for (unsigned rest = a->gprs_written | b->gprs_written; rest; rest &= rest - 1) {
-        int reg = __builtin_ctz(rest);
-        regs |= (conflict(a->cpu.gpr[reg], a->shadow.gpr[reg], b->cpu.gpr[reg], b->shadow.gpr[reg]) != 0)
-                << reg;
-    }
-    return regs;
+    bool conflict = (value ^ other.value) & ~(*undefined | other.undefined);
+    *undefined |= other.undefined | (value ^ other.value);
+    return conflict;
 }
 
-static void merge_vectors(struct trial *real, struct trial *other, origin_id origin)
+static bool merge_vector(struct trial *real, struct trial *other, int reg, origin_id origin)
 {
     trial_take_vectors(real);
     trial_take_vectors(other);
     struct step mine = {.shadow = &real->shadow}, theirs = {.shadow = &other->shadow};
-    for (unsigned reg = 0; reg < vector_register_count(); reg++) {
-        union wide a = {0}, b = {0}, a_value, b_value;
-        memcpy(&a_value, real->cpu.vector[reg], sizeof a_value);
-        memcpy(&b_value, other->cpu.vector[reg], sizeof b_value);
-        get_vector(&mine, reg, 0, cpu_vector_bytes, &a);
-        get_vector(&theirs, reg, 0, cpu_vector_bytes, &b);
-        uint64_t added = 0;
-        for (unsigned word = 0; word < cpu_vector_bytes / 8; word++) {
-            uint64_t differing = b.words[word] | (a_value.words[word] ^ b_value.words[word]);
-            added |= differing & ~a.words[word];
-            a.words[word] |= differing;
-        }
-        mine.origin = origin;
-        if (added)
-            put_vector(&mine, reg, 0, cpu_vector_bytes, &a);
-    }
+    const uint64_t *value = (uint64_t *)real->cpu.vector[reg],
+                   *other_value = (uint64_t *)other->cpu.vector[reg];
+    union wide undefined, other_undefined;
+    get_vector(&mine, reg, 0, cpu_vector_bytes, &undefined);
+    get_vector(&theirs, reg, 0, cpu_vector_bytes, &other_undefined);
+    bool conflict = false;
+    for (unsigned word = 0; word < cpu_vector_bytes / 8; word++)
+        conflict |= merge_word(&undefined.words[word], value[word],
+                               (struct bits){other_value[word], other_undefined.words[word]});
+    note_origin(&mine, origin);
+    put_vector(&mine, reg, 0, cpu_vector_bytes, &undefined);
+    return conflict;
 }
 
 static void merge(struct trial *real, struct trial *other, origin_id origin)
 {
     struct register_shadow *shadow = &real->shadow;
-    real->gprs_written |= other->gprs_written;
-    for (unsigned rest = real->gprs_written; rest; rest &= rest - 1) {
-        int reg = __builtin_ctz(rest);
-        uint64_t differing = other->shadow.gpr[reg] | (real->cpu.gpr[reg] ^ other->cpu.gpr[reg]);
-        if (differing && !shadow->gpr[reg])
-            shadow->gpr_origin[reg] = origin;
-        shadow->gpr[reg] |= differing;
+    register_set conflicts = 0, written = real->written | other->written;
+    for (register_set rest = written & ~(1UL << FLAGS_MEMBER); rest; rest &= rest - 1) {
+        int member = __builtin_ctzl(rest);
+        bool conflict;
+        if (member >= FIRST_VECTOR_MEMBER) {
+            conflict = merge_vector(real, other, member - FIRST_VECTOR_MEMBER, origin);
+        } else {
+            if (!shadow->gpr[member])
+                shadow->gpr_origin[member] = origin;
+            conflict = merge_word(&shadow->gpr[member], real->cpu.gpr[member],
+                                  (struct bits){other->cpu.gpr[member], other->shadow.gpr[member]});
+        }
+        conflicts |= (register_set)conflict << member;
     }
-    uint64_t differing = (other->shadow.flags | (real->cpu.rflags ^ other->cpu.rflags)) & STATUS_FLAGS;
-    if (differing && !shadow->flags)
+    if (!shadow->flags)
         shadow->flags_origin = origin;
-    shadow->flags |= differing;
+    merge_word(&shadow->flags, real->cpu.rflags, (struct bits){other->cpu.rflags, other->shadow.flags});
+    shadow->flags &= STATUS_FLAGS;
     shadow->decided.conditions = 0;
-    if (real->has_vectors || other->has_vectors)
-        merge_vectors(real, other, origin);
+
+    real->suspects |= other->suspects | conflicts;
+    real->meant |= other->meant | (conflicts & real->written & other->written);
+    real->written = written;
 }
 
-/* Whether values in which the arms plainly conflict are soon put to use. The use would be reported anyway,
- * but the branch is the better place. This runs copies of the arms on, side by side. */
-static bool conflict_is_used(struct search *search, const struct arm met[2])
+static bool stores_undefined_bits(const struct trial *trial, unsigned first)
 {
-    enum { ARGUMENTS = 1 << RDI | 1 << RSI | 1 << RDX | 1 << RCX | 1 << R8 | 1 << R9 };
-    struct arm arms[2];
-    struct trial *a = &arms[0].trial, *b = &arms[1].trial;
-    for (int side = 0; side < 2; side++) {
-        start_arm(&arms[side], &met[side].trial, met[side].trial.cpu.rip);
-        arms[side].trial.gprs_written = met[side].trial.gprs_written;
-    }
-    for (int i = 0; i < LOOK_AHEAD && arms[0].fetched && conflicting_gprs(a, b); i++) {
-        enum flow flow = arms[0].next.form->flow;
-        /* A register that only one arm has set is more likely its scratch. */
-        uint16_t meant = conflicting_gprs(a, b) & a->gprs_written & b->gprs_written;
-        if (flow == FLOW_RETURN)
-            return meant & 1 << RAX;
+    for (const struct trial_store *store; (store = next_store(trial, &first));)
+        for (unsigned at = 0; at < store->size; at++)
+            if (store->undefined[at])
+                return true;
+    return false;
+}
+
+/* Whether a suspect is soon stored, passed on or relied upon, in which case the branch has made a difference.
+ */
+static bool suspect_is_used(struct search *search, const struct trial *merged)
+{
+    const register_set arguments = 1 << RDI | 1 << RSI | 1 << RDX | 1 << RCX | 1 << R8 | 1 << R9;
+    const register_set results = 1 << RAX | 1UL << FIRST_VECTOR_MEMBER;
+    struct arm arm;
+    struct trial *trial = &arm.trial;
+    start_arm(&arm, merged, merged->cpu.rip);
+    for (int i = 0; i < LOOK_AHEAD && arm.fetched && trial->suspects; i++) {
+        enum flow flow = arm.next.form->flow;
         if (flow == FLOW_CALL || flow == FLOW_CALL_INDIRECT || flow == FLOW_JUMP_INDIRECT)
-            return meant & ARGUMENTS;
-        if (!advance(search, &arms[0]) || !advance(search, &arms[1]) ||
-            !same_place(place_of(&arms[0]), place_of(&arms[1])))
-            return false;
-        if (!stores_agree(a, b, false))
+            return trial->meant & arguments;
+        if (flow == FLOW_RETURN) {
+            trial_return(trial);
+            trial->suspects &= results;
+            trial->meant = 0;
+            arm.fetched = !trial->failed && trial_fetch(trial, &arm.next);
+            continue;
+        }
+        bool reads_suspect = trial_reads_suspect(trial, &arm.next);
+        unsigned stored = trial->store_count;
+        if (!advance(search, &arm))
+            return reads_suspect && (flow == FLOW_BRANCH || trial->failed);
+        if (reads_suspect && stores_undefined_bits(trial, stored))
             return true;
     }
     return false;
@@ -252,15 +257,13 @@ static bool join_arms(struct search *search, struct trial *trial, const struct x
     guest_addr pcs[2] = {destination(branch, taken), destination(branch, !taken)};
     for (int side = 0; side < 2; side++)
         start_arm(&arms[side], trial, pcs[side]);
-    bool outermost = search->depth++ == 0;
-    bool joined =
-        meet(search, arms, trial, pcs) && stores_agree(&arms[0].trial, &arms[1].trial, true) &&
-        !(outermost && conflicting_gprs(&arms[0].trial, &arms[1].trial) && conflict_is_used(search, arms));
+    search->depth++;
+    bool joined = meet(search, arms, trial, pcs) && stores_agree(&arms[0].trial, &arms[1].trial);
     search->depth--;
     if (!joined)
         return false;
     merge(&arms[0].trial, &arms[1].trial, search->origin);
-    arms[0].trial.gprs_written |= trial->gprs_written;
+    arms[0].trial.written |= trial->written;
     trial_copy(trial, &arms[0].trial);
     return true;
 }
@@ -273,7 +276,8 @@ void rule_branch(struct step *step)
     struct search search = {.steps_left = TOTAL_STEPS, .origin = step->origin};
     struct trial trial;
     trial_start(&trial);
-    step->moved_on = join_arms(&search, &trial, step->insn, taken.value) && trial_commit(&trial);
+    step->moved_on = join_arms(&search, &trial, step->insn, taken.value) &&
+                     !(trial.suspects && suspect_is_used(&search, &trial)) && trial_commit(&trial);
     if (step->moved_on)
         return;
     report_condition(step, step->origin);

@@ -32,7 +32,7 @@ void trial_start(struct trial *trial)
 {
     copy_scalars(&trial->cpu, &trial->shadow, &vcpu.cpu, &register_shadow);
     trial->has_vectors = trial->failed = false;
-    trial->gprs_written = trial->store_count = 0;
+    trial->written = trial->suspects = trial->meant = trial->store_count = 0;
 }
 
 void trial_copy(struct trial *to, const struct trial *from)
@@ -42,7 +42,9 @@ void trial_copy(struct trial *to, const struct trial *from)
         copy_vectors(&to->cpu, &to->shadow, &from->cpu, &from->shadow);
     to->has_vectors = from->has_vectors;
     to->failed = from->failed;
-    to->gprs_written = from->gprs_written;
+    to->written = from->written;
+    to->suspects = from->suspects;
+    to->meant = from->meant;
     to->store_count = from->store_count;
     memcpy(to->stores, from->stores, from->store_count * sizeof to->stores[0]);
 }
@@ -214,6 +216,49 @@ static void compute_values(struct step *step, struct thunk_frame *frame)
     }
 }
 
+static register_set listed_registers(const struct effects *effects, bool written)
+{
+    register_set set = written ? effects->gprs_written : effects->gprs_read;
+    set |= (register_set)((written ? effects->flags_written : effects->flags_read) != 0) << FLAGS_MEMBER;
+    for (const struct vector_effect *vector = effects->vectors;
+         vector < effects->vectors + effects->vector_count; vector++)
+        if (written ? vector->lanes_written : vector->lanes_read)
+            set |= 1UL << (FIRST_VECTOR_MEMBER + vector->reg);
+    return set;
+}
+
+bool trial_reads_suspect(const struct trial *trial, const struct x86_insn *insn)
+{
+    return trial->suspects && trial->suspects & listed_registers(effects_of(insn), false);
+}
+
+static bool holds_undefined(struct step *step, unsigned member)
+{
+    union wide undefined;
+    if (member >= FIRST_VECTOR_MEMBER)
+        return get_vector(step, member - FIRST_VECTOR_MEMBER, 0, cpu_vector_bytes, &undefined);
+    return member == FLAGS_MEMBER ? step->shadow->flags : step->shadow->gpr[member];
+}
+
+static void follow_suspects(struct step *step, bool read_suspect)
+{
+    struct trial *trial = step->trial;
+    register_set written = listed_registers(&step->plan->effects, true), suspects = 0;
+    for (register_set rest = read_suspect ? written : 0; rest; rest &= rest - 1)
+        if (holds_undefined(step, __builtin_ctzl(rest)))
+            suspects |= rest & -rest;
+    trial->written |= written;
+    trial->suspects = (trial->suspects & ~written) | suspects;
+    trial->meant = (trial->meant & ~written) | suspects;
+}
+
+void trial_return(struct trial *trial)
+{
+    struct step step = {.cpu = &trial->cpu, .trial = trial};
+    load_value(&step, trial->cpu.gpr[RSP], sizeof trial->cpu.rip, (uint8_t *)&trial->cpu.rip);
+    trial->cpu.gpr[RSP] += sizeof trial->cpu.rip;
+}
+
 void trial_run(struct trial *trial, const struct x86_insn *insn)
 {
     const struct x86_form *form = insn->form;
@@ -226,6 +271,7 @@ void trial_run(struct trial *trial, const struct x86_insn *insn)
     if (step.plan->effects.vector_count)
         trial_take_vectors(trial);
 
+    bool suspect = trial_reads_suspect(trial, insn);
     struct thunk_frame frame;
     compute_values(&step, &frame);
     apply_rule(&step);
@@ -242,7 +288,7 @@ void trial_run(struct trial *trial, const struct x86_insn *insn)
         if (form->operands[i].written)
             write_operand(&step, &form->operands[i], &frame.operands[i]);
     cpu->rflags = (cpu->rflags & ~STATUS_FLAGS) | (frame.flags & STATUS_FLAGS);
-    trial->gprs_written |= step.plan->effects.gprs_written;
+    follow_suspects(&step, suspect);
     /* A stack pointer that leaps is a switch of stacks, which the translator has to see. */
     trial->failed |= cpu->gpr[RSP] - vcpu.cpu.gpr[RSP] + PAGE_BYTES > 2 * PAGE_BYTES;
 }

@@ -14,6 +14,10 @@ struct trial_store {
     uint8_t value[MAX_TRIAL_STORE_BYTES], undefined[MAX_TRIAL_STORE_BYTES];
 };
 
+/* A bit for each general register, for the flags, and for each vector register. */
+typedef uint64_t register_set;
+enum { FLAGS_MEMBER = GPR_COUNT, FIRST_VECTOR_MEMBER = 32 };
+
 struct trial {
     struct cpu cpu;
     struct register_shadow shadow;
@@ -21,7 +25,10 @@ struct trial {
      */
     bool has_vectors;
     bool failed; /* it met an error, or an instruction that cannot be tried; its state means nothing */
-    uint16_t gprs_written;
+    register_set written;
+    /* Undefined because two arms left different defined values, there or in what it was computed from. */
+    register_set suspects;
+    register_set meant; /* suspects that were set on purpose, and are hardly the scratch of one arm */
     uint8_t store_count;
     struct trial_store stores[MAX_TRIAL_STORES];
 };
@@ -41,6 +48,9 @@ bool trial_fetch(const struct trial *trial, struct x86_insn *insn);
 /* Whether trial_run accepts the instruction: a computation, a move, a push or pop, or a direct jump. */
 bool trial_accepts(const struct x86_insn *insn);
 void trial_run(struct trial *trial, const struct x86_insn *insn);
+/* A plain return. A trial that has made one is not to be committed. */
+void trial_return(struct trial *trial);
+bool trial_reads_suspect(const struct trial *trial, const struct x86_insn *insn);
 
 /* Makes the trial's state the calling thread's. False, with nothing changed, if a store would fault. */
 bool trial_commit(const struct trial *trial);
