@@ -6,7 +6,7 @@
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/map.h"
-#include "linux/mappings.h"
+#include "linux/space.h"
 #include "report/report.h"
 
 DEFINE_LOCK(traps_lock, RANK_LEAF)
@@ -80,6 +80,12 @@ static void note_handled_trap(guest_addr pc)
 
 static void report_death(const siginfo_t *info, bool dumps_core, size_t main_stack_bytes)
 {
+    guest_addr touched = (guest_addr)info->si_addr;
+    guest_addr sp = vcpu.cpu.gpr[RSP];
+    if (info->si_signo == SIGSEGV && info->si_code == SEGV_MAPERR && vcpu.stack_high == MAIN_STACK_END &&
+        touched < vcpu.stack_low && touched >= sp - RED_ZONE_BYTES && sp >= MAIN_STACK_END - MAIN_STACK_ROOM)
+        log_line("Stack overflow in thread #%u: can't grow stack to %#lx", report_thread_number(),
+                 align_down(touched, PAGE_BYTES));
     report_fatal_signal(info, trace_here(vcpu.cpu.rip), dumps_core, main_stack_bytes);
 }
 

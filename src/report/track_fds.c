@@ -280,11 +280,11 @@ static void report_misuse(int fd, bool closes)
     struct error *error = error_begin(&(struct error_key){kind, stack_of_call(), .detail = (unsigned)fd});
     if (!error)
         return;
-    if (kind == &bad_close)
+    if (kind == &bad_close && (record->path || record->socket))
         error_headline(error, "File descriptor %d: %s is already closed", fd,
-                       record->path     ? record->path
-                       : record->socket ? record->socket
-                                        : "file descriptor");
+                       record->path ? record->path : record->socket);
+    else if (kind == &bad_close)
+        error_headline(error, "File descriptor %d: file descriptor %d is already closed", fd, fd);
     else
         error_headline(error, "File descriptor %d %s", fd,
                        fd < 0       ? "Invalid file descriptor"
@@ -393,9 +393,9 @@ static void report_open(const struct record *record)
     }
     char *socket = describe_socket(record->fd);
     char *path = record->opened ? (record->path ? copy_string(record->path) : NULL) : path_of(record->fd);
+    const char *separator = path ? ": " : options.xml ? "" : ":";
     char *what =
-        socket ? socket
-               : format_string("file descriptor %d:%s%s", record->fd, path ? " " : "", path ? path : "");
+        socket ? socket : format_string("file descriptor %d%s%s", record->fd, separator, path ? path : "");
     if (error) {
         error_headline(error, "Open %s", what);
         error_descriptor(error, record->fd, path);

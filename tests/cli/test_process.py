@@ -111,7 +111,9 @@ class Starting(VigilTest):
     def test_main_stacksize(self):
         program = self.compile("int main(void) { volatile char frame[30 << 20]; return frame[0] = 3; }")
         usual = with_limit(resource.RLIMIT_STACK, 8 << 20)
-        self.assertIn("--main-stacksize=", self.vigil(*BARE, program, status=-signal.SIGSEGV, **usual).stderr)
+        log = self.vigil(*BARE, program, status=-signal.SIGSEGV, **usual).stderr
+        self.assertIn("Stack overflow in thread #1", log)
+        self.assertIn("--main-stacksize=", log)
         self.vigil(*BARE, "--main-stacksize=40000000", program, status=3, **usual)
 
     def test_the_log_survives_a_guest_that_takes_every_descriptor(self):
