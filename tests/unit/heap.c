@@ -118,7 +118,7 @@ static void a_freed_block_waits_in_the_quarantine(void **state)
 int main(void)
 {
     options.freelist_vol = 2000000;
-    limits_init(NULL);
+    limits_init("-1 -1 -1 -1"); /* no limits */
     shadow_init();
     heap_init();
     const struct CMUnitTest tests[] = {
