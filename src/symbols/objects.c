@@ -214,6 +214,17 @@ bool object_has_interpreter(const struct object *object)
     return false;
 }
 
+bool object_imports(const struct object *object, const char *name)
+{
+    const struct symbol_table *table = &object->image->own_tables[0];
+    size_t size = strlen(name) + 1;
+    for (const Elf64_Sym *symbol = table->symbols; symbol < table->symbols + table->count; symbol++)
+        if (symbol->st_shndx == SHN_UNDEF && symbol->st_name + size <= table->names_size &&
+            memcmp(table->names + symbol->st_name, name, size) == 0)
+            return true;
+    return false;
+}
+
 void object_for_each_function(struct object *object, void (*visit)(const struct function_symbol *, void *),
                               void *context)
 {

@@ -24,6 +24,8 @@ bool symbols_unload(guest_addr start, size_t length);
 const char *object_path(const struct object *object);
 const char *object_soname(const struct object *object); /* "" if none */
 bool object_has_interpreter(const struct object *object);
+/* Whether the object leaves this symbol for the dynamic loader to find. */
+bool object_imports(const struct object *object, const char *name);
 
 struct function_symbol {
     const char *name; /* mangled, without a version */

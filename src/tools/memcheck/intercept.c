@@ -259,8 +259,25 @@ static void install_allocator_function(struct survey *survey, const struct candi
     replaced_operators |= is_operator(row);
 }
 
+/* Whether the object's malloc passes the work on to the next one, as a counter or a fault injector does. */
+static bool wraps_malloc(const struct object *object)
+{
+    static const char *const memory_sources[] = {"mmap", "mmap64", "sbrk", "brk"};
+    if (object_imports(object, "__libc_malloc"))
+        return true;
+    for (size_t i = 0; i < COUNT_OF(memory_sources); i++)
+        if (object_imports(object, memory_sources[i]))
+            return false;
+    return object_imports(object, "dlsym");
+}
+
 static void install_allocator(struct survey *survey)
 {
+    /* A wrapper has to run, and to see the calls that operator new makes. */
+    if (survey->defines_malloc && !survey->landmarks[ALLOCATOR_LIBRARY] && wraps_malloc(survey->object)) {
+        survey->defines_malloc = false;
+        guest_has_own_operators |= !replaced_operators;
+    }
     const char *soname = object_soname(survey->object), *pattern = allocator_pattern();
     bool is_libc = survey->landmarks[START_MAIN], is_library = survey->landmarks[ALLOCATOR_LIBRARY];
     bool is_named = pattern && pattern_matches(pattern, *soname ? soname : "NONE");
