@@ -17,6 +17,8 @@ typedef uint64_t guest_addr;
 /* Stacks and guest mappings lie below the checking allocator's arena. The check for dead stack frames
  * relies on that order to dismiss heap addresses with one comparison. */
 #define ARENA_START (14UL << 40)
+/* The shadow of [ARENA_START, DENSE_ARENA_END) sits in huge pages, and is only ever written. */
+#define DENSE_ARENA_END (ARENA_START + (1UL << 39))
 #define GUEST_END (16UL << 40)
 
 /* Not a power of two: a byte and its shadow would collide in L1. */

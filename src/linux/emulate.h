@@ -16,9 +16,6 @@ void dispatch_syscall(void);
  * guest interrupts it as it would natively. */
 emulation pass_to_kernel;
 
-/* Writes to the guest and tells the tool. Returns 0 or -EFAULT. */
-long give_to_guest(guest_addr to, const void *from, size_t length);
-
 /* memory.c */
 emulation emulate_mmap, emulate_munmap, emulate_mprotect, emulate_mremap, emulate_madvise, emulate_brk,
     emulate_shmat, emulate_shmdt, emulate_io_setup, emulate_io_destroy, emulate_mlockall, emulate_on_range;

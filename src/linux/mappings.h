@@ -55,3 +55,6 @@ bool guest_read(void *to, guest_addr from, size_t length);
 bool guest_write(guest_addr to, const void *from, size_t length);
 /* The length of the string, which is copied with its terminator; -EFAULT; or -ENAMETOOLONG. */
 long guest_read_string(char *to, guest_addr from, size_t capacity);
+
+/* Writes to the guest and tells the tool. Returns 0 or -EFAULT. */
+long give_to_guest(guest_addr to, const void *from, size_t length);

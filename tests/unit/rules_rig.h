@@ -13,8 +13,8 @@
 
 #include "base/options.h"
 #include "linux/mappings.h"
+#include "tools/intercept.h"
 #include "tools/memcheck/errors.h"
-#include "tools/memcheck/intercept.h"
 #include "tools/memcheck/x86/trial.h"
 #include "translate/translate.h"
 
@@ -57,7 +57,7 @@ void error_undefined_value(size_t size, origin_id origin)
     errors.origin = origin;
 }
 
-bool memcheck_tolerates_overread(guest_addr pc)
+bool intercept_has_nameless_string_code(guest_addr pc)
 {
     (void)pc;
     return overreads_tolerated;

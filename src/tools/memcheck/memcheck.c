@@ -3,20 +3,29 @@
 #include "base/log.h"
 #include "linux/mappings.h"
 #include "report/report.h"
+#include "tools/intercept.h"
 #include "tools/memcheck/errors.h"
 #include "tools/memcheck/heap/custom.h"
-#include "tools/memcheck/intercept.h"
 #include "tools/memcheck/leaks/leaks.h"
 #include "tools/memcheck/requests.h"
 #include "tools/memcheck/stacks.h"
+#include "tools/memcheck/strings.h"
 #include "tools/memcheck/syscalls.h"
 #include "tools/memcheck/thread.h"
-#include "tools/memcheck/x86/code.h"
 #include "tools/memcheck/x86/instrument.h"
-#include "tools/memcheck/xtree.h"
+#include "tools/x86/code.h"
+#include "tools/xtree.h"
+
+static void define_result(void)
+{
+    register_shadow.gpr[RAX] = 0;
+}
 
 static const struct instrumenter *init(void)
 {
+    static const struct interceptor interceptor = {checking_functions, string_function_for,
+                                                   stacks_observe_makecontext, define_result};
+    intercept_init(&interceptor);
     shadow_init();
     heap_init();
     return &memcheck_instrumenter;
@@ -120,6 +129,7 @@ static void add_to_amount(struct placed_block placed, void *context)
     struct amount *amount = context;
     amount->bytes += placed.block->size;
     amount->blocks++;
+    xtree_note_in_use(placed.block->allocated_at, placed.block->size, 1);
 }
 
 static void summarise_heap(void)
@@ -128,6 +138,7 @@ static void summarise_heap(void)
     struct amount in_use = {0};
     heap_for_each_block(add_to_amount, &in_use);
     custom_for_each_block(false, add_to_amount, &in_use);
+    xtree_write_memory();
     if (report_wants_summaries())
         log_line("HEAP SUMMARY:\n"
                  "    in use at exit: %s bytes in %s blocks\n"
@@ -149,7 +160,6 @@ static void finish(int fatal_signal)
         log_line("No malloc was found in this program, so its heap was not checked. If it is static and "
                  "stripped, run it unstripped.");
     } else if (reports_leaks()) {
-        xtree_write_memory();
         summarise_heap();
         if (options.leak_check != LEAK_CHECK_NO)
             leaks_check(options.leak_check, LEAKS_ALL);

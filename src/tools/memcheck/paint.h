@@ -5,9 +5,6 @@
 
 #include "tools/memcheck/shadow.h"
 
-/* The shadow of [ARENA_START, DENSE_ARENA_END) sits in huge pages, and is only ever written. */
-#define DENSE_ARENA_END (ARENA_START + (1UL << 39))
-
 void paint_init(void);
 void paint_shadow(guest_addr start, size_t length, uint8_t value);
 void paint_origins(guest_addr start, size_t length, origin_id origin);

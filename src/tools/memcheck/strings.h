@@ -5,21 +5,7 @@
  * version, or its __chk_fail, must then run. */
 #pragma once
 
-#include "symbols/symbols.h"
-#include "translate/translate.h"
-
-enum string_binding {
-    BIND_ALWAYS,
-    /* Only where the symbol is an IFUNC. A plain function of this name is byte-wise, is not glibc's, or
-     * ends in another function of the table. */
-    BIND_IFUNC,
-};
-
-struct string_function {
-    const char *name;
-    replacement *function;
-    enum string_binding binding;
-};
+#include "tools/intercept.h"
 
 /* Offer each function symbol of a C library or static program. Returns the row that replaces it, or NULL.
  * Its `name`, which aliases share, is the one to show in a stack. Any thread may call. */

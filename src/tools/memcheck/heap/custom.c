@@ -7,7 +7,7 @@
 #include "base/map.h"
 #include "tools/memcheck/errors.h"
 #include "tools/memcheck/heap/heap.h"
-#include "tools/memcheck/xtree.h"
+#include "tools/xtree.h"
 #include "translate/translate.h"
 
 struct custom_block {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/util.h"
-#include "tools/memcheck/heap/block.h"
+#include "tools/heap/block.h"
 
 void custom_allocate(guest_addr start, size_t size, size_t red_zone, bool is_zeroed);
 void custom_resize(guest_addr start, size_t old_size, size_t new_size, size_t red_zone);

@@ -1,11 +1,12 @@
 #include "tools/memcheck/heap/heap.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/lock.h"
 #include "tools/memcheck/heap/large.h"
 #include "tools/memcheck/paint.h"
-#include "tools/memcheck/xtree.h"
+#include "tools/xtree.h"
 
 /* Past this size a slot has room for twice the red zones: elements grow with their arrays. */
 enum { WIDE_ZONES_FROM = 128, BATCH_VOLUME = 256 << 10, LOAN_LIMIT = 64 };
@@ -25,6 +26,12 @@ static size_t slot_bytes_for(size_t size)
     return align_up(size, GRAIN) + 2 * heap_settings.red_zone + (size > WIDE_ZONES_FROM ? 2 * GRAIN : 0);
 }
 
+static void make_inaccessible(guest_addr start, size_t bytes)
+{
+    madvise(shadow_of(start), bytes, MADV_POPULATE_WRITE); /* one call is cheaper than a fault a page */
+    paint_shadow(start, bytes, SHADOW_ESCAPE);
+}
+
 void heap_init(void)
 {
     heap_settings.alignment = MAX(options.alignment, GRAIN);
@@ -37,7 +44,10 @@ void heap_init(void)
                     options.keep_stacktraces == KEEP_ALLOC_AND_FREE && !options.trace_malloc &&
                     options.xtree_memory != XTREE_MEMORY_FULL;
     heap_settings.quick_sizes_end = is_plain ? QUICK_SIZE_LIMIT + 1 : 0;
-    spans_init(heap_settings.red_zone);
+    spans_init(heap_settings.red_zone, make_inaccessible);
+    advise_huge_pages(shadow_of(ARENA_START), SMALL_HEAP_BYTES, DENSE_ARENA_END - ARENA_START);
+    if (options.track_origins)
+        advise_huge_pages(origin_of(ARENA_START), SMALL_HEAP_BYTES, DENSE_ARENA_END - ARENA_START);
 }
 
 /* --- Threads. --- */

@@ -6,7 +6,8 @@
 #include <emmintrin.h>
 
 #include "base/options.h"
-#include "tools/memcheck/heap/spans.h"
+#include "tools/heap/functions.h"
+#include "tools/heap/spans.h"
 #include "tools/memcheck/shadow.h"
 
 enum { QUICK_SIZE_LIMIT = 512, PAINT_STEP = 2 * GRAIN };
@@ -44,18 +45,12 @@ extern struct heap_settings {
     uint8_t edge[2 * PAINT_STEP];
 } heap_settings;
 
+extern const struct allocator_function checking_functions[];
+
 void heap_init(void);
 void heap_thread_start(void);
 /* For the calling thread, or for one that a fork left behind. */
 void heap_thread_end(struct heap_thread *thread);
-
-struct heap_request {
-    size_t size;
-    size_t alignment; /* a power of two, or 0 */
-    enum family family;
-    bool zeroed;
-    trace_id stack;
-};
 
 /* Returns 0 if there is no memory for it. */
 guest_addr heap_allocate(const struct heap_request *request);

@@ -16,7 +16,6 @@ enum {
     MEDIUM_BUDGET = 384 << 20,
     DENSE_BUDGET = 192 << 20,
     TRUSTED_BUDGET = 1 << 30,
-    ASK_KERNEL_FROM = 1 << 30,
     LEAST_RED_ZONE = 4096,
     COLOUR_COUNT = 8,
     COLOUR_BYTES = 17 * 64,
@@ -68,13 +67,6 @@ static void learn_from(struct placed_block placed)
     sites[stack % SITE_COUNT] = stack << HISTORY_BITS | (touched ? TOUCHED : UNTOUCHED);
 }
 
-/* The arena reserves no swap, so the kernel's overcommit policy has to be asked. */
-static bool kernel_would_give(size_t bytes)
-{
-    void *trial = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return trial != MAP_FAILED && munmap(trial, bytes) == 0;
-}
-
 /* The whole span is painted like the block, so that the mappings of neighbours merge. Each page of red zone
  * then costs memory, so they grow with the block. */
 static void paint_sparse(const struct span *span, guest_addr start, size_t size, bool is_defined,
@@ -92,8 +84,6 @@ static void paint_sparse(const struct span *span, guest_addr start, size_t size,
 struct placed_block large_take(enum zone zone, size_t room, size_t size, size_t alignment, bool is_defined,
                                trace_id stack)
 {
-    if (room >= ASK_KERNEL_FROM && !kernel_would_give(room))
-        return (struct placed_block){0};
     /* Arrays that are walked together should not fall into the same cache sets. */
     size_t colour = zone == ZONE_DENSE ? (size_t)(next_colour++ % COLOUR_COUNT) * COLOUR_BYTES : 0;
     size_t line = 64; /* blocks start on a cache line */

@@ -2,7 +2,7 @@
  * out, in huge pages. Any other is sparse, and costs memory only where it is touched. Any thread may call. */
 #pragma once
 
-#include "tools/memcheck/heap/spans.h"
+#include "tools/heap/spans.h"
 
 /* No smaller block is worth a span. */
 enum { LEAST_SPARSE = 24 << 10 };

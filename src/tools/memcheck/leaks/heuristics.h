@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/options.h"
-#include "tools/memcheck/heap/block.h"
+#include "tools/heap/block.h"
 
 /* The first of --leak-check-heuristics that explains the pointer, or HEURISTIC_COUNT. */
 enum leak_heuristic heuristic_for(struct placed_block placed, guest_addr pointer);

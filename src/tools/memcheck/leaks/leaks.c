@@ -7,7 +7,7 @@
 #include "base/map.h"
 #include "report/report.h"
 #include "tools/memcheck/leaks/search.h"
-#include "tools/memcheck/xtree.h"
+#include "tools/xtree.h"
 
 struct losses {
     uint64_t bytes, indirect_bytes, blocks;

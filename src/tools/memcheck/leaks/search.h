@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/options.h"
-#include "tools/memcheck/heap/block.h"
+#include "tools/heap/block.h"
 
 struct verdict {
     trace_id stack;

@@ -5,7 +5,7 @@
 
 #include "tools/memcheck/strings/check.h"
 #include "tools/memcheck/strings/functions.h"
-#include "tools/memcheck/x86/code.h"
+#include "tools/x86/code.h"
 
 enum ending { AT_LIMIT, AT_TERMINATOR };
 

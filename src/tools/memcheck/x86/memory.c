@@ -3,8 +3,8 @@
 
 #include "base/options.h"
 #include "linux/mappings.h"
+#include "tools/intercept.h"
 #include "tools/memcheck/errors.h"
-#include "tools/memcheck/intercept.h"
 #include "tools/memcheck/x86/trial.h"
 #include "translate/translate.h"
 
@@ -108,7 +108,7 @@ static bool is_harmless_overread(const struct step *step, guest_addr address, si
     if (options.partial_loads_ok && aligned && bad != low_bits(size) && !step->form->writes_memory)
         return true;
     return step->plan->effects.vector_count && address < GUEST_END &&
-           memcheck_tolerates_overread(step->insn->pc);
+           intercept_has_nameless_string_code(step->insn->pc);
 }
 
 void load_undefined(struct step *step, guest_addr address, size_t size, uint8_t *undefined)

@@ -1,4 +1,5 @@
-/* What Memcheck's heap and fault handling need to know of the guest's machine code. Any thread may call. */
+/* What the tools' interception and fault handling need to know of the guest's machine code. Any thread may
+ * call. */
 #pragma once
 
 #include "base/layout.h"

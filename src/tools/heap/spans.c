@@ -1,4 +1,4 @@
-#include "tools/memcheck/heap/spans.h"
+#include "tools/heap/spans.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -10,6 +10,7 @@ enum {
     EVEN_STEPS_END = 256, /* slot sizes rise by a grain up to here, and then by quarters */
     EVEN_CLASSES = EVEN_STEPS_END / GRAIN,
     LEAST_SLOT_COUNT = 4,
+    ASK_KERNEL_FROM = 1 << 30,
     /* A span is used again once this share of it is free. */
     REUSE_DIVISOR = 8,
     /* The quarantine overshoots by this share and then drains at once, so that neighbours come out together
@@ -34,9 +35,9 @@ static struct {
 
 DEFINE_LOCK(heap_lock, RANK_HEAP)
 
-void spans_init(size_t red_zone)
+void spans_init(size_t red_zone, dense_hook *grew)
 {
-    arena_init();
+    arena_init(grew);
     span_of_unit = reserve_pages(0, ARENA_UNITS * sizeof(struct span *), PROT_READ | PROT_WRITE);
     slot_lead = red_zone;
 }
@@ -244,8 +245,17 @@ static struct span *make_span(enum zone zone, unsigned size_class, size_t bytes,
     return span;
 }
 
+/* The arena reserves no swap, so the kernel's overcommit policy has to be asked. */
+static bool kernel_would_give(size_t bytes)
+{
+    void *trial = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return trial != MAP_FAILED && munmap(trial, bytes) == 0;
+}
+
 struct span *span_for_large(enum zone zone, size_t bytes)
 {
+    if (bytes >= ASK_KERNEL_FROM && !kernel_would_give(bytes))
+        return NULL;
     lock_take(&heap_lock);
     make_room();
     struct span *span = make_span(zone, LARGE_CLASS, bytes, bytes);

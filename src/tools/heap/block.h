@@ -26,6 +26,14 @@ static inline uint64_t pack_live_block(enum family family, size_t size)
     return BLOCK_LIVE | family << 2 | size << 16;
 }
 
+struct heap_request {
+    size_t size;
+    size_t alignment; /* a power of two, or 0 */
+    enum family family;
+    bool zeroed;
+    trace_id stack;
+};
+
 /* `block` is NULL for none. */
 struct placed_block {
     guest_addr start;

@@ -1,4 +1,4 @@
-#include "tools/memcheck/intercept.h"
+#include "tools/intercept.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,13 +9,9 @@
 #include "base/text.h"
 #include "linux/mappings.h"
 #include "linux/threads.h"
-#include "tools/memcheck/heap/functions.h"
-#include "tools/memcheck/stacks.h"
-#include "tools/memcheck/strings.h"
-#include "tools/memcheck/x86/code.h"
-#include "tools/memcheck/x86/registers.h"
+#include "tools/x86/code.h"
 
-/* Symbols that say what an object is, or that Memcheck needs the address of. */
+/* Symbols that say what an object is, or that a tool needs the address of. */
 enum landmark {
     START_MAIN,
     ERRNO_LOCATION,
@@ -76,6 +72,9 @@ struct object_set {
     _Atomic size_t count;
 };
 
+unsigned allocator_merged_roles;
+
+static const struct interceptor *interceptor;
 static struct map names;              /* from hash_string to 1 + a row, or to minus (1 + a landmark's row) */
 static bool initials[INITIALS_COUNT]; /* spares most symbols the hashing */
 static struct map stubs_of_resolvers, replaced_entries;
@@ -120,10 +119,11 @@ static void index_name(const char *name, int64_t value)
     map_put(&names, hash_string(name) | 1, value);
 }
 
-static void index_names(void)
+void intercept_init(const struct interceptor *tool)
 {
-    for (int64_t i = 0; allocator_functions[i].name; i++)
-        index_name(allocator_functions[i].name, 1 + i);
+    interceptor = tool;
+    for (int64_t i = 0; interceptor->allocator_functions[i].name; i++)
+        index_name(interceptor->allocator_functions[i].name, 1 + i);
     for (int64_t i = 0; i < (int64_t)COUNT_OF(landmark_names); i++)
         index_name(landmark_names[i].name, -1 - i);
 }
@@ -153,7 +153,7 @@ static void survey_symbol(const struct function_symbol *symbol, void *context)
             survey->landmarks[landmark] = symbol->address;
     } else if (found) {
         ARRAY_PUSH(&survey->candidates,
-                   (struct candidate){*symbol, &allocator_functions[found - 1], is_prefixed});
+                   (struct candidate){*symbol, &interceptor->allocator_functions[found - 1], is_prefixed});
         survey->defines_malloc |= symbol->is_global && strcmp(symbol->name, "malloc") == 0;
     }
 }
@@ -165,7 +165,8 @@ static bool hand_out_stub(struct cpu *cpu)
     lock_take(&intercept_lock);
     cpu->gpr[RAX] = map_get(&stubs_of_resolvers, cpu->rip);
     lock_release(&intercept_lock);
-    register_shadow.gpr[RAX] = 0;
+    if (interceptor->result_given)
+        interceptor->result_given();
     return true;
 }
 
@@ -198,7 +199,7 @@ static void install(struct survey *survey, const struct function_symbol *symbol,
 static void install_string_function(const struct function_symbol *symbol, void *context)
 {
     struct survey *survey = context;
-    const struct string_function *row = string_function_for(symbol, survey->object);
+    const struct string_function *row = interceptor->string_function_for(symbol, survey->object);
     if (!row || map_get(&survey->replaced, symbol->address))
         return;
     map_put(&survey->replaced, symbol->address, (uint64_t)row);
@@ -255,7 +256,7 @@ static void install_allocator_function(struct survey *survey, const struct candi
     }
     map_put(&survey->replaced, candidate->symbol.address, (uint64_t)row);
     install(survey, &candidate->symbol, row->name, row->function);
-    found_allocator |= row == allocator_functions;
+    found_allocator |= row == interceptor->allocator_functions;
     replaced_operators |= is_operator(row);
 }
 
@@ -320,22 +321,20 @@ static void note_landmarks(const struct survey *survey)
         errno_location = landmarks[ERRNO_LOCATION];
     if (!libc_freeres.entry)
         libc_freeres = (struct exit_function){survey->object, landmarks[LIBC_FREERES]};
-    if (landmarks[MAKE_CONTEXT])
-        translate_replace(landmarks[MAKE_CONTEXT], stacks_observe_makecontext);
+    if (landmarks[MAKE_CONTEXT] && interceptor->makecontext)
+        translate_replace(landmarks[MAKE_CONTEXT], interceptor->makecontext);
 }
 
 void intercept_object(struct object *object)
 {
     struct survey survey = {.object = object};
     lock_take(&intercept_lock);
-    if (!names.count)
-        index_names();
     object_for_each_function(object, survey_symbol, &survey);
     bool is_loader = starts_with(object_soname(object), "ld-linux");
     if (is_loader || (!objects_seen && !survey.landmarks[START_MAIN] && !object_has_interpreter(object)))
         add_object(&nameless_string_code, object);
     objects_seen++;
-    if (is_loader || survey.landmarks[START_MAIN])
+    if (interceptor->string_function_for && (is_loader || survey.landmarks[START_MAIN]))
         object_for_each_function(object, install_string_function, &survey);
     if (!is_loader)
         install_allocator(&survey);
@@ -347,7 +346,7 @@ void intercept_object(struct object *object)
 
 /* --- Questions. --- */
 
-bool memcheck_tolerates_overread(guest_addr pc)
+bool intercept_has_nameless_string_code(guest_addr pc)
 {
     return has_object_at(&nameless_string_code, pc);
 }
@@ -376,9 +375,8 @@ bool intercept_is_foreign_block(guest_addr pc, guest_addr address)
 void intercept_set_errno(const struct cpu *cpu, int error)
 {
     int64_t offset;
-    if (errno_location && code_thread_offset(errno_location, &offset) &&
-        guest_write(cpu->fs_base + offset, &error, sizeof error))
-        shadow_define_accessible(cpu->fs_base + offset, sizeof error);
+    if (errno_location && code_thread_offset(errno_location, &offset))
+        give_to_guest(cpu->fs_base + offset, &error, sizeof error);
 }
 
 static void call_if_loaded(struct exit_function function)

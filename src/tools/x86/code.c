@@ -1,4 +1,4 @@
-#include "tools/memcheck/x86/code.h"
+#include "tools/x86/code.h"
 
 #include <string.h>
 

@@ -7,7 +7,8 @@
 /* These count only under --xtree-memory=full. Any thread may call. */
 void xtree_note_allocation(trace_id stack, size_t size);
 void xtree_note_free(trace_id stack, size_t size);
-/* Writes the file of --xtree-memory, if one is asked for. Other threads must be stopped. */
+/* Note what is in use, and then write the file of --xtree-memory, if one is asked for. */
+void xtree_note_in_use(trace_id stack, uint64_t bytes, uint64_t blocks);
 void xtree_write_memory(void);
 
 /* A leak check notes each loss record and then writes the file. */

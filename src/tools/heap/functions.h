@@ -1,4 +1,4 @@
-/* Replacements for the malloc and operator new families. They check their arguments and report misuse. */
+/* Replacements for the malloc and operator new families. family.h makes a table of them. */
 #pragma once
 
 #include "translate/translate.h"
@@ -10,14 +10,12 @@ enum allocator_role {
     ROLE_ARRAY_OPERATOR,
 };
 
+/* A table ends with a NULL name. Where several names share one address, the earliest row wins. */
 struct allocator_function {
     const char *name;
     replacement *function;
     enum allocator_role role;
 };
-
-/* Ends with a NULL name. Where several names share one address, the earliest row wins. */
-extern const struct allocator_function allocator_functions[];
 
 /* A bit for each role whose functions share an address with another role's, so that no mismatch among those
  * families can be told. */

@@ -1,15 +1,11 @@
-#include "tools/memcheck/heap/arena.h"
+#include "tools/heap/arena.h"
 
-#include "base/options.h"
 #include "linux/mappings.h"
-#include "tools/memcheck/paint.h"
 #include "translate/translate.h"
 
 enum {
     BIN_COUNT = 32,
     HUGE_PAGE_BYTES = 2 << 20,
-    /* A heap below this stays in small pages, so that a small program stays small. */
-    SMALL_HEAP_BYTES = 2 << 20,
     SMALL_METADATA_BYTES = 512 << 10,
 };
 #define METADATA_BYTES ((DENSE_ARENA_END - ARENA_START) / 2)
@@ -28,14 +24,16 @@ static struct zone_state {
 
 static struct free_run *free_runs;
 static char *metadata;
+static dense_hook *dense_grew;
 
-static void advise_huge_pages(void *start, size_t skipped, size_t length)
+void advise_huge_pages(void *start, size_t skipped, size_t length)
 {
     madvise((char *)start + skipped, length - skipped, MADV_HUGEPAGE);
 }
 
-void arena_init(void)
+void arena_init(dense_hook *grew)
 {
+    dense_grew = grew;
     /* Each zone starts a unit late, so that no run merges across the border. */
     zones[ZONE_DENSE] = (struct zone_state){.start = ARENA_START + UNIT_BYTES, .end = DENSE_ARENA_END};
     zones[ZONE_SPARSE] =
@@ -48,10 +46,6 @@ void arena_init(void)
     size_t border = align_up((uintptr_t)region + SMALL_METADATA_BYTES, HUGE_PAGE_BYTES) - (uintptr_t)region;
     advise_huge_pages(region, border, METADATA_BYTES);
     metadata = region + border - SMALL_METADATA_BYTES;
-
-    advise_huge_pages(shadow_of(ARENA_START), SMALL_HEAP_BYTES, DENSE_ARENA_END - ARENA_START);
-    if (options.track_origins)
-        advise_huge_pages(origin_of(ARENA_START), SMALL_HEAP_BYTES, DENSE_ARENA_END - ARENA_START);
 }
 
 void *arena_metadata(size_t bytes)
@@ -142,8 +136,8 @@ static bool map_dense(guest_addr start, guest_addr end)
     size_t bytes = end + UNIT_BYTES - start;
     if (!map_pages(start, bytes))
         return false;
-    madvise(shadow_of(start), bytes, MADV_POPULATE_WRITE); /* one call is cheaper than a fault a page */
-    paint_shadow(start, bytes, SHADOW_ESCAPE);
+    if (dense_grew)
+        dense_grew(start, bytes);
     return true;
 }
 

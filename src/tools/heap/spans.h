@@ -5,8 +5,8 @@
  * slot of a span at once and uses them in address order, with no lock. Any thread may call. */
 #pragma once
 
-#include "tools/memcheck/heap/arena.h"
-#include "tools/memcheck/heap/block.h"
+#include "tools/heap/arena.h"
+#include "tools/heap/block.h"
 
 enum {
     GRAIN = 16, /* of slot sizes and red zones */
@@ -58,7 +58,7 @@ static inline size_t slot_at(const struct span *span, guest_addr address)
     return (address - span->start) * span->reciprocal >> RECIPROCAL_SHIFT;
 }
 
-void spans_init(size_t red_zone);
+void spans_init(size_t red_zone, dense_hook *grew);
 
 /* The smallest class whose slots hold this many bytes, which is at most LARGEST_SLOT. */
 unsigned class_for_slot(size_t bytes);

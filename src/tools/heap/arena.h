@@ -8,7 +8,11 @@
 #include "base/layout.h"
 #include "base/util.h"
 
-enum { UNIT_SHIFT = 16 };
+enum {
+    UNIT_SHIFT = 16,
+    /* A heap below this stays in small pages, so that a small program stays small. */
+    SMALL_HEAP_BYTES = 2 << 20,
+};
 #define UNIT_BYTES (1UL << UNIT_SHIFT)
 #define ARENA_UNITS ((GUEST_END - ARENA_START) >> UNIT_SHIFT)
 
@@ -19,7 +23,12 @@ static inline size_t unit_of(guest_addr address)
     return (address - ARENA_START) >> UNIT_SHIFT;
 }
 
-void arena_init(void);
+/* Told of each range that is mapped for the dense zone. */
+typedef void dense_hook(guest_addr start, size_t bytes);
+
+/* `grew` may be NULL. */
+void arena_init(dense_hook *grew);
+void advise_huge_pages(void *start, size_t skipped, size_t length);
 
 /* `bytes` is whole units. Returns 0 if the zone is full or the guest's limits forbid it. */
 guest_addr arena_take(enum zone which, size_t bytes);

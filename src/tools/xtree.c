@@ -1,4 +1,4 @@
-#include "tools/memcheck/xtree.h"
+#include "tools/xtree.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -11,8 +11,6 @@
 #include "base/map.h"
 #include "base/output.h"
 #include "report/report.h"
-#include "tools/memcheck/heap/custom.h"
-#include "tools/memcheck/heap/heap.h"
 
 enum { MOST_EVENTS = 9 };
 
@@ -172,18 +170,18 @@ static void write_tree(struct map *tree, const char *subject, const char *patter
     text_free(&out);
 }
 
-static void add_live_block(struct placed_block placed, void *unused)
+void xtree_note_in_use(trace_id stack, uint64_t bytes, uint64_t blocks)
 {
-    (void)unused;
-    add_block(placed.block->allocated_at, IN_USE, placed.block->size);
+    if (options.xtree_memory == XTREE_MEMORY_NONE)
+        return;
+    add(&memory_tree, stack, IN_USE, bytes);
+    add(&memory_tree, stack, IN_USE + 1, blocks);
 }
 
 void xtree_write_memory(void)
 {
     if (options.xtree_memory == XTREE_MEMORY_NONE)
         return;
-    heap_for_each_block(add_live_block, NULL);
-    custom_for_each_block(false, add_live_block, NULL);
     write_tree(&memory_tree, "memory", options.xtree_memory_file, memory_events,
                options.xtree_memory == XTREE_MEMORY_FULL ? COUNT_OF(memory_events) : ALLOCATED);
 }
