@@ -95,6 +95,14 @@ static bool parse_location(char *line, struct location *location)
     return true;
 }
 
+/* Files from before Valgrind 3.22 name every element of a vector at once, as in writev(vector[...]). */
+static void match_any_index(char *parameter)
+{
+    char *dots = strstr(parameter, "[...]");
+    if (dots)
+        memset(dots + 1, '*', strlen("..."));
+}
+
 static void read_extra_line(struct reader *reader, struct suppression *suppression, char *line)
 {
     static const char leak_kinds[] = "match-leak-kinds:";
@@ -103,6 +111,7 @@ static void read_extra_line(struct reader *reader, struct suppression *suppressi
             refuse(reader, "%s takes all, none, or a list of definite,indirect,possible,reachable",
                    leak_kinds);
     } else if (option_choice("Param|FishyValue", suppression->kind) >= 0 && !suppression->extra) {
+        match_any_index(line);
         suppression->extra = line;
     } else {
         refuse(reader, "expected fun:, obj:, src:, '...' or '}', not '%.60s'", line);

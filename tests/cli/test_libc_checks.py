@@ -92,6 +92,14 @@ class SystemCalls(VigilTest):
             ],
         )
 
+    def test_an_older_suppression_covers_every_element_of_a_vector(self):
+        self.write("old.supp", "{\nold\nMemcheck:Param\nwritev(vector[...])\n...\nfun:main\n}\n")
+        program = self.compile(CASES / "bugs/syscall_structures.c")
+        calls = re.findall(
+            r"Syscall param (\w+)", self.vigil("-q", "--suppressions=old.supp", program).stderr
+        )
+        self.assertEqual(calls[:2], ["sendmsg", "write"])
+
     def test_an_unknown_call_runs_with_one_note(self):
         program = self.compile(
             """

@@ -7,16 +7,21 @@
 /* A wild length must meet its fault before much shadow has been read. */
 enum { TRANSFER_STEP = 64 << 10 };
 
-__attribute__((target_clones("avx2", "default"))) bool is_long_range_clean(guest_addr start, size_t length)
+__attribute__((target_clones("avx2", "default"))) static bool is_all_zero(const uint8_t *bytes, size_t length)
 {
     typedef uint64_t quarter __attribute__((vector_size(INLINE_BYTES / 4), aligned(1)));
-    if (length > QUICK_BYTES)
-        return shadow_first_nonzero(start, length) == length;
-    const quarter *last = (const quarter *)shadow_of(start + length - INLINE_BYTES);
+    const quarter *last = (const quarter *)(bytes + length - INLINE_BYTES);
     quarter bits = last[0] | last[1] | last[2] | last[3];
-    for (const quarter *next = (const quarter *)shadow_of(start); next < last; next += 4)
+    for (const quarter *next = (const quarter *)bytes; next < last; next += 4)
         bits |= (next[0] | next[1]) | (next[2] | next[3]);
     return !(bits[0] | bits[1] | bits[2] | bits[3]);
+}
+
+bool is_long_range_clean(guest_addr start, size_t length)
+{
+    if (length > QUICK_BYTES)
+        return shadow_first_nonzero(start, length) == length;
+    return is_all_zero(shadow_of(start), length);
 }
 
 /* Through rbp or rsp, a non-canonical address would raise SIGBUS. */
