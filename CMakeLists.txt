@@ -22,10 +22,27 @@ add_link_options(LINKER:--gc-sections)
 include_directories(src)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.c src/*.S)
-list(FILTER core_sources EXCLUDE REGEX "^src/cli/")
+list(FILTER core_sources EXCLUDE REGEX "^src/cli/|/agent/")
 add_library(core STATIC ${core_sources})
 # Every shared library adds to the start-up of every run, so those that come as archives are linked in.
 target_link_libraries(core PUBLIC Zydis libdw.a libelf.a libiberty.a libz.a liblzma.a libbz2.a libzstd.a)
+
+# Each src/runtimes/NAME/agent/ is a freestanding library, which NAME.c beside it builds into the engine.
+file(GLOB agent_folders CONFIGURE_DEPENDS src/runtimes/*/agent)
+set(agent_directory ${PROJECT_BINARY_DIR}/agents)
+foreach(folder ${agent_folders})
+    cmake_path(GET folder PARENT_PATH runtime)
+    cmake_path(GET runtime FILENAME name)
+    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
+    add_library(agent-${name} MODULE ${sources})
+    target_compile_options(agent-${name} PRIVATE -ffreestanding -fPIC -fno-plt -fvisibility=hidden)
+    target_link_options(agent-${name} PRIVATE -nostdlib -s LINKER:-z,separate-code,-z,max-page-size=4096)
+    set_target_properties(agent-${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
+                          LIBRARY_OUTPUT_DIRECTORY ${agent_directory})
+    add_dependencies(core agent-${name})
+    set_source_files_properties(${runtime}/${name}.c PROPERTIES OBJECT_DEPENDS ${agent_directory}/${name}.so
+                                COMPILE_DEFINITIONS AGENT_DIRECTORY="${agent_directory}")
+endforeach()
 
 # The build tree is laid out like an installed one: the launcher finds the engine by a relative path.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -71,7 +71,7 @@ struct options {
 
     /* Stacks and symbols. */
     long num_callers, merge_recursive_frames;
-    bool demangle, show_below_main, sym_offsets, read_inline_info, read_var_info;
+    bool demangle, show_below_main, show_runtime, sym_offsets, read_inline_info, read_var_info;
     bool enable_debuginfod, allow_mismatched_debuginfo;
     string_list fullpath_after;
     const char *extra_debuginfo_path;

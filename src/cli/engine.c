@@ -11,6 +11,7 @@
 #include "linux/rlimits.h"
 #include "report/observer.h"
 #include "report/report.h"
+#include "runtimes/runtime.h"
 #include "tools/memcheck/memcheck.h"
 
 static const struct tool none_tool = {.name = "none"};
@@ -88,6 +89,7 @@ int main(int argc, char **argv)
         close((int)strtol(exec_descriptor, NULL, 10));
 
     process.tool = tool_named(options.tool);
+    process.runtimes = &runtime_hooks;
     process.observer = &report_observer;
     process.program = &program;
     process.arguments = guest_arguments(exec_name);

@@ -67,8 +67,12 @@ static long set_thread_name(const struct syscall *call)
 {
     char name[16];
     long result = pass_to_kernel(call);
-    if (result == 0 && prctl(PR_GET_NAME, name) == 0)
+    if (result == 0 && prctl(PR_GET_NAME, name) == 0) {
         process.observer->thread_named(task.thread.id, name);
+        process.runtimes->thread_named(name);
+        if (process.tool->thread_named)
+            process.tool->thread_named(name);
+    }
     return result;
 }
 
@@ -224,6 +228,7 @@ void dispatch_syscall(void)
         return;
     process.observer->after_syscall(&call);
     gpr[RAX] = call.result;
+    process.runtimes->after_syscall(&call);
     if (process.tool->after_syscall)
         process.tool->after_syscall(&call);
 }

@@ -125,6 +125,7 @@ long memory_map(struct map_request request, int flags, int fd)
         struct object *object = symbols_load(attributes->path, fd, start, attributes->offset);
         if (object) {
             process.observer->object_loaded(object);
+            process.runtimes->object_loaded(object);
             wrappers_note_object(object, start);
         }
         if (object && process.tool->object_loaded)

@@ -34,7 +34,8 @@ static void serve_client_request(void)
     if (!guest_read(words, vcpu.cpu.gpr[RAX], sizeof words))
         return;
     uint64_t answer = vcpu.cpu.gpr[RDX];
-    if (process.observer->client_request(words, &answer) ||
+    if (process.runtimes->client_request(words, &answer) ||
+        process.observer->client_request(words, &answer) ||
         (process.tool->client_request && process.tool->client_request(words, &answer)))
         vcpu.cpu.gpr[RDX] = answer;
 }
@@ -119,7 +120,8 @@ static bool run_to_return_trap(void)
     }
 }
 
-bool guest_call(guest_addr function, const uint64_t arguments[4], uint64_t *result)
+/* The function's frames start below `top`. */
+static bool call_below(guest_addr top, guest_addr function, const uint64_t arguments[4], uint64_t *result)
 {
     guest_addr trap = return_trap;
     if (!trap) {
@@ -128,7 +130,7 @@ bool guest_call(guest_addr function, const uint64_t arguments[4], uint64_t *resu
         trap = return_trap;
     }
     const struct cpu saved = vcpu.cpu;
-    guest_addr sp = align_down(saved.gpr[RSP] - RED_ZONE_BYTES, 16) - sizeof trap;
+    guest_addr sp = align_down(top, 16) - sizeof trap;
     if (give_to_guest(sp, &trap, sizeof trap) < 0)
         return false;
     static const enum gpr argument_registers[] = {RDI, RSI, RDX, RCX};
@@ -143,6 +145,26 @@ bool guest_call(guest_addr function, const uint64_t arguments[4], uint64_t *resu
         *result = vcpu.cpu.gpr[RAX];
     vcpu.cpu = saved;
     translate_signal_returned(sp + sizeof trap);
+    return returned;
+}
+
+bool guest_call(guest_addr function, const uint64_t arguments[4], uint64_t *result)
+{
+    return call_below(vcpu.cpu.gpr[RSP] - RED_ZONE_BYTES, function, arguments, result);
+}
+
+/* To the tool it is a signal handler, whose frame holds the general registers. */
+bool guest_call_anywhere(guest_addr function, const uint64_t arguments[4], uint64_t *result)
+{
+    size_t bytes = sizeof vcpu.cpu.gpr;
+    guest_addr frame = align_down(vcpu.cpu.gpr[RSP] - RED_ZONE_BYTES - bytes, 16);
+    if (!guest_write(frame, vcpu.cpu.gpr, bytes))
+        return false;
+    if (process.tool->signal_entered)
+        process.tool->signal_entered(frame, bytes);
+    bool returned = call_below(frame, function, arguments, result);
+    if (process.tool->signal_returned)
+        process.tool->signal_returned(frame);
     return returned;
 }
 

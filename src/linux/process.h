@@ -28,6 +28,9 @@ struct observer {
 
 struct process {
     const struct tool *tool;
+    /* Told before the tool, of these alone and none may be NULL: object_loaded, thread_named, after_syscall
+     * and client_request. */
+    const struct tool *runtimes;
     const struct observer *observer;
     const char *launcher; /* its real path */
     /* The guest's start. */

@@ -36,3 +36,6 @@ unsigned thread_with_stack_at(guest_addr address);
  * the hooks `exiting` and `client_request` only. False if it faulted or, at exit, would have waited for ever.
  * At exit the function can release memory but has no effect outside the process. */
 bool guest_call(guest_addr function, const uint64_t arguments[4], uint64_t *result);
+/* The same between any two instructions, as in a watcher: the registers keep their shadows, and lie on the
+ * guest's stack meanwhile, where a collector finds them. */
+bool guest_call_anywhere(guest_addr function, const uint64_t arguments[4], uint64_t *result);

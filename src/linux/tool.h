@@ -30,6 +30,7 @@ struct tool {
     /* Returns the new thread's `tool_state`. `parent` is that of the creator, which waits; NULL for the
      * first. */
     void *(*thread_started)(const void *parent);
+    void (*thread_named)(const char *name);
     void (*thread_ending)(void);
     /* In the child of a fork, for the `tool_state` of each thread that did not come along. */
     void (*thread_lost)(void *state);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/options.h"
+#include "symbols/generated.h"
 
 static bool is_named(const struct frame *frame, const char *name)
 {
@@ -50,6 +51,11 @@ frame_list stack_shown(const code_ref *refs, size_t count)
     bool has_ended = false;
     for (size_t i = 0; i < count && !has_ended; i++) {
         struct frame *frame = add_frames(&frames, kept[i]);
+        /* A stripped runtime's own frames say nothing. */
+        if (i && !frame->function && symbols_role(kept[i]) >= ROLE_RUNTIME && !options.show_runtime) {
+            frames.count--;
+            continue;
+        }
         has_ended = !options.show_below_main && (is_named(frame, "main") || is_below_main(frame));
         if (has_ended && is_below_main(frame))
             frame->function = frame->linkage_name = BELOW_MAIN;

@@ -36,6 +36,8 @@ static void set_name(struct frame *frame, const char *name)
 static frame_list *describe(code_ref ref)
 {
     frame_list *frames = allocate(sizeof *frames);
+    if (generated_add_frames(ref, frames))
+        return frames;
     const struct label *label = (const struct label *)map_get(&labels, ~ref);
     struct object *object = label && label->object ? label->object : object_of(ref);
     struct frame frame = {.address = code_ref_address(ref), .object = object ? object_path(object) : NULL};
@@ -63,7 +65,8 @@ const struct frame *symbols_describe(code_ref ref, size_t *count)
 {
     symbols_lock();
     frame_list *frames = (frame_list *)map_get(&descriptions, ~ref);
-    if (!frames) {
+    /* The JIT code map may have learnt of the address since. */
+    if (!frames || (!frames->items->function && !frames->items->object && generated_of(ref))) {
         frames = describe(ref);
         if (~ref)
             map_put(&descriptions, ~ref, (uint64_t)frames);

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/util.h"
-#include "symbols/symbols.h"
+#include "symbols/generated.h"
 
 /* An ELF symbol table, with bounds that have been checked. */
 struct symbol_table {
@@ -62,12 +62,21 @@ struct object {
     guest_addr start, end;       /* of all its segments */
     unsigned number;
     bool is_loaded;
+    enum code_role role;
 };
 
 void symbols_lock(void);
 void symbols_unlock(void);
-/* NULL if the address was in no object. Needs no lock. */
-struct object *object_of(code_ref ref);
+
+/* --- generated.c --- */
+
+/* Marks a reference into the JIT code map. In place of an object's number it has its range's generation. */
+#define GENERATED_REF (1UL << 63)
+
+/* 0 unless the map has names for `pc`. Needs no lock. */
+code_ref generated_ref(guest_addr pc);
+/* Says whether the map had any. */
+bool generated_add_frames(code_ref ref, frame_list *frames);
 
 /* --- image.c --- */
 

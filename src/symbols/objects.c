@@ -11,7 +11,7 @@
 #include "symbols/image.h"
 
 /* Objects beyond this many share the number 0, and their frames are named only while they are loaded. */
-enum { NUMBER_LIMIT = 1 << (64 - CODE_REF_SHIFT), LOADED_LIMIT = 1 << 20 };
+enum { NUMBER_LIMIT = 1 << (63 - CODE_REF_SHIFT), LOADED_LIMIT = 1 << 20 };
 
 struct code_range {
     guest_addr start, end;
@@ -68,12 +68,17 @@ static struct object *first_with_code_in(guest_addr start, guest_addr end)
 
 code_ref symbols_ref(guest_addr pc)
 {
+    code_ref generated = generated_ref(pc);
+    if (generated)
+        return generated;
     struct object *object = first_with_code_in(pc, pc + 1);
     return object ? (code_ref)object->number << CODE_REF_SHIFT | pc : code_ref_address(pc);
 }
 
 struct object *object_of(code_ref ref)
 {
+    if (ref & GENERATED_REF)
+        return NULL;
     return ref >> CODE_REF_SHIFT ? by_number[ref >> CODE_REF_SHIFT] : first_with_code_in(ref, ref + 1);
 }
 
@@ -166,6 +171,7 @@ struct object *symbols_load(const char *path, int fd, guest_addr start, uint64_t
 
 bool symbols_unload(guest_addr start, size_t length)
 {
+    generated_remove(start, length);
     if (!first_with_code_in(start, start + length))
         return false;
     bool retired = false;
@@ -223,6 +229,21 @@ bool object_imports(const struct object *object, const char *name)
             memcmp(table->names + symbol->st_name, name, size) == 0)
             return true;
     return false;
+}
+
+guest_addr object_symbol(const struct object *object, const char *name)
+{
+    const struct image *image = object->image;
+    for (const struct symbol_table *table = image->own_tables;
+         table < image->own_tables + COUNT_OF(image->own_tables); table++)
+        for (const Elf64_Sym *symbol = table->symbols; symbol < table->symbols + table->count; symbol++) {
+            if (symbol->st_name >= table->names_size || table->names[symbol->st_name] != name[0])
+                continue;
+            const char *own = defined_symbol_name(table, symbol);
+            if (own && !strcmp(own, name))
+                return object->bias + symbol->st_value;
+        }
+    return 0;
 }
 
 void object_for_each_function(struct object *object, void (*visit)(const struct function_symbol *, void *),

@@ -38,6 +38,9 @@ struct function_symbol {
 void object_for_each_function(struct object *object, void (*visit)(const struct function_symbol *, void *),
                               void *context);
 
+/* The address of the function or variable that those tables define under this name, or 0. It scans them. */
+guest_addr object_symbol(const struct object *object, const char *name);
+
 /* Frames at exactly `pc` are shown as the function `name` (mangled; must last) in `object`, with no line. */
 void symbols_label(guest_addr pc, const char *name, struct object *object);
 
@@ -47,6 +50,9 @@ static inline guest_addr code_ref_address(code_ref ref)
 {
     return ref & ((1UL << CODE_REF_SHIFT) - 1);
 }
+
+/* NULL if the address was in no object, or is named by the JIT code map. Takes no lock. */
+struct object *object_of(code_ref ref);
 
 /* The loaded object whose segments span `address`, or NULL. */
 struct object *symbols_object_at(guest_addr address);

@@ -17,6 +17,7 @@ enum transfer {
     TO_PLAIN,
     TO_CALLEE,    /* by a real call: pushes a call frame, then goes on as TO_PLAIN */
     TO_GENERAL,   /* the version for ANY_STATE */
+    TO_UNWATCHED, /* what follows a watcher, which may be a wrapper */
     TO_UNWRAPPED, /* what a wrapper wraps, which may be a replacement */
     TO_ORIGINAL,  /* a replaced function's own code */
     TO_SINGLE,    /* one instruction, for the trap flag */
@@ -37,6 +38,7 @@ enum transfer {
     EXIT_CLIENT_REQUEST,
     EXIT_WRAPPED_ADDRESS,
     EXIT_CALL_ORIGINAL,
+    EXIT_WATCHED,
     EXIT_RETURN, /* one that the call stack did not foresee */
     EXIT_STACK_MOVED,
     EXIT_CODE_CHANGED,

@@ -7,7 +7,7 @@
 
 #define HIDES_ORIGINAL (1UL << 63)
 
-static struct map replacements, wrappers; /* by entry */
+static struct map replacements, wrappers, bypasses, watchers; /* by entry */
 
 replacement *replacement_at(guest_addr entry)
 {
@@ -24,15 +24,28 @@ bool wrapper_hides_original(guest_addr entry)
     return map_get(&wrappers, entry) & HIDES_ORIGINAL;
 }
 
+guest_addr bypass_to(guest_addr stub)
+{
+    return map_get(&bypasses, stub);
+}
+
+void (*watcher_at(guest_addr pc))(void)
+{
+    return (void (*)(void))map_get(&watchers, pc);
+}
+
 bool is_replaced(guest_addr entry)
 {
-    return replacement_at(entry) || wrapper_of(entry);
+    return replacement_at(entry) || wrapper_of(entry) || bypass_to(entry) || watcher_at(entry);
 }
 
 static void redirect(struct map *map, guest_addr entry, uint64_t to)
 {
     cache_lock();
-    map_put(map, entry, to);
+    if (to)
+        map_put(map, entry, to);
+    else
+        map_remove(map, entry);
     blocks_invalidate(entry, 1);
     cache_unlock();
 }
@@ -45,6 +58,16 @@ void translate_replace(guest_addr entry, replacement *function)
 void translate_wrap(guest_addr entry, guest_addr wrapper, bool hide_original)
 {
     redirect(&wrappers, entry, wrapper | (hide_original ? HIDES_ORIGINAL : 0));
+}
+
+void translate_bypass(guest_addr stub, guest_addr entry)
+{
+    redirect(&bypasses, stub, entry);
+}
+
+void translate_watch(guest_addr pc, void (*watcher)(void))
+{
+    redirect(&watchers, pc, (uint64_t)watcher);
 }
 
 static void forget(struct map *map, guest_addr start, size_t length)
@@ -68,5 +91,6 @@ void translate_forget_replacements(guest_addr start, size_t length)
     cache_lock();
     forget(&replacements, start, length);
     forget(&wrappers, start, length);
+    forget(&watchers, start, length);
     cache_unlock();
 }

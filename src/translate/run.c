@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/options.h"
 #include "translate/calls.h"
+#include "translate/replace.h"
 #include "translate/x86/blocks.h"
 #include "translate/x86/flow.h"
 
@@ -234,6 +235,17 @@ static const uint8_t *call_original(struct cpu *cpu)
     return code_at_rip(TO_UNWRAPPED);
 }
 
+static const uint8_t *call_watcher(const struct cpu *cpu)
+{
+    guest_addr pc = cpu->rip;
+    cache_lock();
+    void (*watcher)(void) = watcher_at(pc);
+    cache_unlock();
+    if (watcher)
+        watcher();
+    return cpu->rip == pc ? code_at_rip(TO_UNWATCHED) : NULL;
+}
+
 /* Finishes an exit that leads to no block. Sets `*code` only if the guest is not simply to go on at rip. */
 static int take_exit(const struct exit *exit, const uint8_t **code)
 {
@@ -258,6 +270,9 @@ static int take_exit(const struct exit *exit, const uint8_t **code)
         return KEEP_RUNNING;
     case EXIT_CALL_ORIGINAL:
         *code = call_original(cpu);
+        return KEEP_RUNNING;
+    case EXIT_WATCHED:
+        *code = call_watcher(cpu);
         return KEEP_RUNNING;
     case EXIT_RETURN:
         cpu->rip = branch_destination(TO_PLAIN).pc;

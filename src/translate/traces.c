@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "base/options.h"
+#include "symbols/generated.h"
 #include "translate/calls.h"
 #include "translate/x86/flow.h"
 
@@ -34,6 +35,11 @@ static volatile struct memo *memos;
 static unsigned memo_bits = FIRST_MEMO_BITS;
 static size_t memo_misses;
 static uint64_t multipliers[MAX_DEPTH];
+
+/* In place of a trace in a memo: frames were folded, so it depends on the next DEEPER_FRAMES too. */
+enum { LOOK_DEEPER = MAX_TRACES, DEEPER_FRAMES = 16 };
+
+frame_interpreter *traces_interpreter;
 
 __attribute__((constructor)) static void reserve(void)
 {
@@ -111,16 +117,68 @@ static size_t merge_cycle(const code_ref *frames, size_t count)
     return count;
 }
 
-__attribute__((noinline)) static trace_id walk_and_intern(const struct vcpu *thread, guest_addr pc)
+/* The frames that are kept. A runtime's own do not count, and no two of those are adjacent. */
+struct choice {
+    code_ref frames[2 * MAX_DEPTH + 1];
+    size_t count, uncounted;
+    bool ends_in_runtime, is_interpreted;
+    struct interpreter_walk interpreter;
+};
+
+static bool choose_interpreted(struct choice *choice, struct walk walk, size_t limit)
 {
-    code_ref frames[MAX_DEPTH];
-    size_t count = 0, limit = MIN(options.num_callers, MAX_DEPTH);
+    struct interpreter_walk *interpreter = &choice->interpreter;
+    interpreter->pc = walk.pc;
+    interpreter->start = walk.inner_sp;
+    interpreter->end = walk_to_caller(&walk) ? walk.inner_sp : UINT64_MAX;
+    interpreter->frames = choice->frames + choice->count;
+    interpreter->count = 0;
+    interpreter->room = limit + choice->uncounted - choice->count;
+    choice->is_interpreted = true;
+    if (!traces_interpreter(interpreter))
+        return false;
+    choice->count += interpreter->count;
+    choice->ends_in_runtime &= !interpreter->count;
+    return true;
+}
+
+static void choose_frame(struct choice *choice, const struct walk *walk, size_t limit)
+{
+    code_ref ref = symbols_ref(walk->pc);
+    enum code_role role = symbols_role(ref);
+    if (role == ROLE_AGENT || (role == ROLE_INTERPRETER && choose_interpreted(choice, *walk, limit)))
+        return;
+    if (role <= ROLE_MANAGED || role == ROLE_INTERPRETER || !choice->count || options.show_runtime) {
+        choice->frames[choice->count] = ref;
+        choice->count = merge_cycle(choice->frames, choice->count + 1);
+        choice->uncounted = MIN(choice->uncounted, choice->count);
+        choice->ends_in_runtime = false;
+    } else if (role != ROLE_STUB) {
+        choice->count += !choice->ends_in_runtime;
+        choice->uncounted += !choice->ends_in_runtime;
+        choice->frames[choice->count - 1] = ref;
+        choice->ends_in_runtime = true;
+    }
+}
+
+struct walked {
+    trace_id trace;
+    size_t callers; /* how many the trace depends on; SIZE_MAX if it depends on more than the call stack */
+};
+
+__attribute__((noinline)) static struct walked walk_and_intern(const struct vcpu *thread, guest_addr pc)
+{
+    struct choice choice;
+    choice.count = choice.uncounted = choice.ends_in_runtime = choice.is_interpreted = 0;
+    choice.interpreter = (struct interpreter_walk){.thread = thread};
+    size_t callers = 0, limit = MIN(options.num_callers, MAX_DEPTH);
     struct walk walk = start_walk(thread, pc);
-    do {
-        frames[count] = symbols_ref(walk.pc);
-        count = merge_cycle(frames, count + 1);
-    } while (count < limit && walk_to_caller(&walk));
-    return intern(frames, count);
+    do
+        choose_frame(&choice, &walk, limit);
+    while (choice.count - choice.uncounted < limit && (callers++, walk_to_caller(&walk)));
+    if (!choice.count)
+        choice.frames[choice.count++] = symbols_ref(pc);
+    return (struct walked){intern(choice.frames, choice.count), choice.is_interpreted ? SIZE_MAX : callers};
 }
 
 __attribute__((noinline)) static void note_memo_miss(void)
@@ -133,29 +191,71 @@ __attribute__((noinline)) static void note_memo_miss(void)
         madvise((void *)memos, sizeof *memos << MAX_MEMO_BITS, MADV_HUGEPAGE);
 }
 
-trace_id trace_of(struct vcpu *stopped, guest_addr pc)
+struct fingerprint {
+    uint64_t sum;
+    const struct call_frame *frame; /* the next to be added */
+    guest_addr inner_sp;
+};
+
+/* Adds as many callers as there are, up to `callers`. False if one was left without a return. */
+static inline bool add_callers(struct fingerprint *print, const struct vcpu *thread, size_t callers)
 {
-    if (UNLIKELY(!stopped->calls || options.merge_recursive_frames))
-        return walk_and_intern(stopped, pc);
-    const struct call_frame *frame = stopped->call_top;
-    size_t callers = MIN(frame - stopped->calls->frames, MIN(options.num_callers, MAX_DEPTH) - 1);
-    uint64_t fingerprint = pc * multipliers[0];
-    guest_addr inner_sp = stopped->cpu.gpr[RSP] - 1;
-    for (size_t i = 1; i <= callers; i++, frame--) {
-        if (UNLIKELY(frame->sp <= inner_sp))
-            return walk_and_intern(stopped, pc);
-        inner_sp = frame->sp;
-        fingerprint += (uint64_t)frame->landing * multipliers[i];
+    callers = MIN((size_t)(print->frame - thread->calls->frames), callers);
+    for (size_t i = 1; i <= callers; i++, print->frame--) {
+        if (UNLIKELY(print->frame->sp <= print->inner_sp))
+            return false;
+        print->inner_sp = print->frame->sp;
+        print->sum += (uint64_t)print->frame->landing * multipliers[i];
     }
+    return true;
+}
+
+static inline uint64_t recall(uint64_t fingerprint)
+{
     volatile struct memo *memo = &memos[fingerprint >> (64 - memo_bits)];
     uint64_t trace = memo->trace;
-    if (UNLIKELY((memo->check ^ trace) != fingerprint || !trace)) {
-        trace = walk_and_intern(stopped, pc);
-        memo->trace = trace;
-        memo->check = fingerprint ^ trace;
-        note_memo_miss();
+    return (memo->check ^ trace) == fingerprint ? trace : 0;
+}
+
+static void remember(uint64_t fingerprint, uint64_t trace)
+{
+    volatile struct memo *memo = &memos[fingerprint >> (64 - memo_bits)];
+    memo->trace = trace;
+    memo->check = fingerprint ^ trace;
+    note_memo_miss();
+}
+
+__attribute__((noinline)) static trace_id find_or_walk(const struct vcpu *thread, guest_addr pc,
+                                                       struct fingerprint print, size_t callers)
+{
+    struct walked walked = {0};
+    for (;; callers += DEEPER_FRAMES) {
+        uint64_t trace = recall(print.sum);
+        if (!trace) {
+            if (!walked.trace)
+                walked = walk_and_intern(thread, pc);
+            if (walked.callers == SIZE_MAX)
+                return walked.trace;
+            trace = walked.callers > callers ? LOOK_DEEPER : walked.trace;
+            remember(print.sum, trace);
+        }
+        if (trace != LOOK_DEEPER)
+            return trace;
+        print.sum = hash_word(print.sum);
+        if (!add_callers(&print, thread, DEEPER_FRAMES))
+            return walked.trace ? walked.trace : walk_and_intern(thread, pc).trace;
     }
-    return trace;
+}
+
+trace_id trace_of(struct vcpu *stopped, guest_addr pc)
+{
+    size_t callers = MIN(options.num_callers, MAX_DEPTH) - 1;
+    struct fingerprint print = {pc * multipliers[0] + generated_epoch, stopped->call_top,
+                                stopped->cpu.gpr[RSP] - 1};
+    if (UNLIKELY(!stopped->calls || options.merge_recursive_frames || !add_callers(&print, stopped, callers)))
+        return walk_and_intern(stopped, pc).trace;
+    uint64_t trace = recall(print.sum);
+    return LIKELY(trace && trace != LOOK_DEEPER) ? trace : find_or_walk(stopped, pc, print, callers);
 }
 
 trace_id trace_of_one_frame(guest_addr pc)

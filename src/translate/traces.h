@@ -6,7 +6,7 @@
 typedef uint32_t trace_id; /* never 0; below 2^30 */
 
 /* The calling thread's stack, at most --num-callers deep, with `pc` as the innermost frame. It costs a
- * multiplication for each frame and one hash probe. */
+ * multiplication for each frame and one hash probe. Frames are folded by the roles of their code. */
 trace_id trace_here(guest_addr pc);
 
 /* The same for a thread that is stopped. */
@@ -26,6 +26,22 @@ bool trace_frame_holding(const struct vcpu *thread, guest_addr address, struct s
 
 /* The frames, innermost first. A caller's frame is the last byte of its call instruction. */
 const code_ref *trace_frames(trace_id trace, size_t *count);
+
+/* One stack's walk, at a frame of ROLE_INTERPRETER code. */
+struct interpreter_walk {
+    const struct vcpu *thread;
+    guest_addr pc;
+    guest_addr start, end; /* the native frame, on the stack */
+    uint64_t cursor[2];    /* the runtime's own, kept from one frame to the next; 0 at the first */
+    code_ref *frames;      /* to be filled, innermost first, with the help of place_ref */
+    size_t count, room;    /* `count` is 0 at the call */
+};
+
+/* Gives the frames that stand for the native one, perhaps none; or returns false to keep it. It may be called
+ * in a replacement, so it runs no guest code and takes no lock below RANK_SYMBOLS. */
+typedef bool frame_interpreter(struct interpreter_walk *walk);
+/* Set before any code has that role. */
+extern frame_interpreter *traces_interpreter;
 
 /* Call after symbols_unload has retired an object, and when the cache is emptied. */
 void traces_note_unload(void);

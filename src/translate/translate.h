@@ -103,6 +103,11 @@ typedef bool replacement(struct cpu *cpu);
 void translate_replace(guest_addr entry, replacement *function);
 /* Sends calls of `entry` to the guest's own `wrapper`, which reaches the original as valgrind.h provides. */
 void translate_wrap(guest_addr entry, guest_addr wrapper, bool hide_original);
+/* Makes `stub` an entry to the function at `entry` that skips its wrapper and its watcher. */
+void translate_bypass(guest_addr stub, guest_addr entry);
+/* Calls `watcher` whenever a thread is about to run the instruction at `pc`, as a tool's hooks are called.
+ * The guest goes on from vcpu.cpu. NULL ends the watch. */
+void translate_watch(guest_addr pc, void (*watcher)(void));
 void translate_forget_replacements(guest_addr start, size_t length);
 
 /* Logs the figures of --stats=yes. */

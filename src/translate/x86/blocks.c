@@ -217,7 +217,7 @@ static struct block *translate_instructions(struct destination_key key, const st
 static struct block *make_wrapped(struct destination_key key)
 {
     struct builder b = begin(key);
-    build_mark(&b, true);
+    build_mark(&b, key.transfer != TO_UNWATCHED);
     guest_addr original = wrapper_hides_original(key.pc) ? 0 : key.pc;
     struct mem wrapped = mem_thread(&vcpu.wrapped_function);
     emit_store_constant(b.code, 4, wrapped, (int32_t)original);
@@ -226,10 +226,18 @@ static struct block *make_wrapped(struct destination_key key)
     return b.block;
 }
 
+static struct block *make_diversion(struct destination_key key, enum transfer transfer, guest_addr to)
+{
+    struct builder b = begin(key);
+    build_mark(&b, true);
+    build_exit(&b, ALWAYS, transfer, to, b.state);
+    return b.block;
+}
+
 static struct block *make_replacement(struct destination_key key)
 {
     struct builder b = begin(key);
-    build_mark(&b, key.transfer != TO_UNWRAPPED);
+    build_mark(&b, key.transfer != TO_UNWRAPPED && key.transfer != TO_UNWATCHED);
     b.flags_live = false;
     build_replacement_call(&b, &(struct callout){.replacement = replacement_at(key.pc), .pc = key.pc});
     build_exit(&b, IF_EQUAL, TO_ORIGINAL, key.pc, b.state);
@@ -292,6 +300,11 @@ struct block *make_block(struct destination_key key, const struct code_region *r
     if (key.transfer == TO_PLAIN && key.state == ANY_STATE)
         return make_state_refresh(key);
     bool usual_entry = key.transfer == TO_PLAIN || key.transfer == TO_GENERAL;
+    if (usual_entry && bypass_to(key.pc))
+        return make_diversion(key, TO_UNWRAPPED, bypass_to(key.pc));
+    if (usual_entry && watcher_at(key.pc))
+        return make_diversion(key, EXIT_WATCHED, key.pc);
+    usual_entry |= key.transfer == TO_UNWATCHED;
     if (usual_entry && wrapper_of(key.pc))
         return make_wrapped(key);
     if ((usual_entry || key.transfer == TO_UNWRAPPED) && replacement_at(key.pc))

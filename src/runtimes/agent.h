@@ -1,0 +1,41 @@
+/* Agents: small freestanding libraries that run in the guest, to call a runtime and to be called back by it.
+ *
+ * The sources in src/runtimes/NAME/agent/ become one, which is built into the engine. The engine maps and
+ * links it itself, so the guest's environment, link map, heap and children know nothing of it, and its frames
+ * are in no stack. It has no C library, no thread-local data and no constructors. It exports what has default
+ * visibility, and links by name:
+ *
+ *     it defines     __wrap_F    calls of the runtime's function F, if there is one, come here
+ *     it refers to   __real_F    the runtime's F, without the wrapper
+ *                    a service   one of the engine's functions listed below, called as cheaply as malloc
+ *                    any other   the runtime's function or variable; NULL if that is missing and it is weak
+ */
+#pragma once
+
+#include "symbols/symbols.h"
+#include "translate/translate.h"
+
+struct agent_service {
+    const char *name;
+    replacement *function;
+};
+
+struct agent {
+    const char *runtime; /* its name, for messages */
+    const char *image;   /* from AGENT_IMAGE */
+    const struct agent_service *services;
+    size_t service_count;
+};
+
+/* Defines `name`_agent_image, in src/runtimes/`name`/`name`.c. */
+#define AGENT_IMAGE(name)                                                                                    \
+    extern const char name##_agent_image[];                                                                  \
+    __asm__(".pushsection .rodata\n.balign 16\n" #name "_agent_image: .incbin \"" AGENT_DIRECTORY "/" #name  \
+            ".so\"\n.popsection")
+
+/* Maps the agent and links it with `object`. Runs no guest code. Returns where it lies; or 0, after a line in
+ * the log that says why. */
+guest_addr agent_load(const struct agent *agent, struct object *object);
+
+/* The address of a function that the agent at `base` exports. */
+guest_addr agent_function(const struct agent *agent, guest_addr base, const char *name);

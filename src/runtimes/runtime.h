@@ -1,0 +1,52 @@
+/* What vigil asks of a managed runtime, and what a runtime tells it. runtimes.c lists the runtimes.
+ *
+ * A runtime names its code and gives it roles in the JIT code map, symbols/generated.h. It runs code in the
+ * guest through an agent, agent.h. It tells of its heap through collections.h. */
+#pragma once
+
+#include "linux/tool.h"
+#include "report/report.h"
+#include "symbols/generated.h"
+
+/* Any member but the first two may be NULL. They are called as a tool's hooks are, unless a comment says
+ * otherwise, and the others only once `recognises` has returned true. */
+struct runtime {
+    const char *name;
+    /* Sees each object as its code is mapped: before it is relocated, and before any of it has run. */
+    bool (*recognises)(struct object *object);
+
+    /* For ROLE_INTERPRETER code. It is called wherever a stack is recorded. */
+    frame_interpreter *interpreted_frames;
+    /* vcpu.fault is about to reach a handler. True if the runtime provoked it, as for a null check. */
+    bool (*expects_fault)(void);
+    /* Adds notes on the address to an error, and says whether it knew the address. */
+    bool (*describes_address)(struct error *error, guest_addr address);
+    /* Makes a full collection, with guest_call_anywhere. False if this thread cannot do so now. */
+    bool (*collect)(void);
+
+    void (*thread_named)(const char *name);
+    void (*after_syscall)(const struct syscall *call);
+};
+
+/* The hooks by which the core reaches every runtime. The process calls them before the tool's. */
+extern const struct tool runtime_hooks;
+
+/* --- For tools. --- */
+
+/* Whether any runtime has been recognised. */
+bool runtimes_are_present(void);
+bool runtimes_expect_fault(void);
+bool runtimes_describe_address(struct error *error, guest_addr address);
+/* Asks each runtime in turn until one has collected. */
+bool runtimes_collect(void);
+
+/* Whether a runtime made this call for its own use, itself or through the C library. */
+bool runtimes_own_stack(trace_id stack);
+
+/* Set by a runtime while the calling thread collects: ROLE_RUNTIME code then counts as ROLE_COLLECTOR. */
+extern PER_THREAD bool thread_is_collecting;
+
+static inline bool role_is_collector(enum code_role role)
+{
+    return role >= ROLE_COLLECTOR || (role == ROLE_RUNTIME && thread_is_collecting);
+}

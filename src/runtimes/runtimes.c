@@ -1,0 +1,119 @@
+/* Passes the core's events on to the runtimes that the process has. */
+#include <string.h>
+
+#include "runtimes/runtime.h"
+
+/* Ends with NULL. */
+static const struct runtime *const runtimes[] = {NULL};
+
+static _Atomic unsigned present; /* a bit for each */
+PER_THREAD bool thread_is_collecting;
+
+#define FOR_EACH_PRESENT(runtime)                                                                            \
+    for (unsigned rest = present; rest; rest &= rest - 1)                                                    \
+        for (const struct runtime *runtime = runtimes[__builtin_ctz(rest)]; runtime; (runtime) = NULL)
+
+static bool interpreted_frames(struct interpreter_walk *walk)
+{
+    FOR_EACH_PRESENT (runtime)
+        if (runtime->interpreted_frames && runtime->interpreted_frames(walk))
+            return true;
+    return false;
+}
+
+static void object_loaded(struct object *object)
+{
+    for (unsigned i = 0; runtimes[i]; i++)
+        if (runtimes[i]->recognises(object)) {
+            present |= 1U << i;
+            traces_interpreter = interpreted_frames;
+        }
+}
+
+static void thread_named(const char *name)
+{
+    FOR_EACH_PRESENT (runtime)
+        if (runtime->thread_named)
+            runtime->thread_named(name);
+}
+
+static void after_syscall(const struct syscall *call)
+{
+    FOR_EACH_PRESENT (runtime)
+        if (runtime->after_syscall)
+            runtime->after_syscall(call);
+}
+
+/* A runtime's own requests work round what Valgrind cannot do, at a cost: Mono's drop its alternate signal
+ * stack and hide undefined values. They get the answer that they get natively. */
+static bool client_request(const uint64_t words[6], uint64_t *answer)
+{
+    (void)words;
+    (void)answer;
+    return symbols_role_at(vcpu.cpu.rip) >= ROLE_RUNTIME;
+}
+
+const struct tool runtime_hooks = {
+    .name = "runtimes",
+    .object_loaded = object_loaded,
+    .thread_named = thread_named,
+    .after_syscall = after_syscall,
+    .client_request = client_request,
+};
+
+bool runtimes_are_present(void)
+{
+    return present;
+}
+
+bool runtimes_expect_fault(void)
+{
+    FOR_EACH_PRESENT (runtime)
+        if (runtime->expects_fault && runtime->expects_fault())
+            return true;
+    return false;
+}
+
+bool runtimes_describe_address(struct error *error, guest_addr address)
+{
+    FOR_EACH_PRESENT (runtime)
+        if (runtime->describes_address && runtime->describes_address(error, address))
+            return true;
+    return false;
+}
+
+bool runtimes_collect(void)
+{
+    FOR_EACH_PRESENT (runtime)
+        if (runtime->collect && runtime->collect())
+            return true;
+    return false;
+}
+
+/* Code that allocates only because it was asked to. Replacements lie in no object. */
+static bool is_system_code(code_ref ref)
+{
+    static const char *const sonames[] = {"libc.so*", "libc.musl*", "ld-*", "libpthread.so*", "libdl.so*"};
+    const struct object *object = object_of(ref);
+    for (size_t i = 0; object && i < COUNT_OF(sonames); i++)
+        if (pattern_matches(sonames[i], object_soname(object)))
+            return true;
+    return !object;
+}
+
+static bool allocates_for_program(code_ref ref)
+{
+    const struct generated_code *code = generated_of(ref);
+    return code && code->allocates_for_program;
+}
+
+bool runtimes_own_stack(trace_id stack)
+{
+    size_t count, at = 0;
+    const code_ref *frames = trace_frames(present ? stack : 0, &count);
+    while (at < count && symbols_role(frames[at]) == ROLE_NATIVE && is_system_code(frames[at]))
+        at++;
+    if (at == count || symbols_role(frames[at]) < ROLE_RUNTIME)
+        return false;
+    return !allocates_for_program(frames[at]) && !(at + 1 < count && allocates_for_program(frames[at + 1]));
+}

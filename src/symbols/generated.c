@@ -1,0 +1,298 @@
+#include "symbols/generated.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/map.h"
+#include "base/text.h"
+#include "symbols/image.h"
+
+/* The address space is cut into regions, and a region that has code into buckets. */
+enum { REGION_SHIFT = 24, BUCKET_SHIFT = 9, REGION_BUCKETS = 1 << (REGION_SHIFT - BUCKET_SHIFT) };
+/* Above the guest, the addresses of the frames that have no code. */
+#define PLACES_START (1UL << 46)
+
+struct range {
+    struct generated_code code;
+    uint16_t generation; /* tells it from the ranges that had its addresses earlier */
+    bool is_referenced;
+};
+
+struct link {
+    struct range *range;
+    struct link *_Atomic next;
+    struct link *next_retired;
+};
+
+struct bucket {
+    struct link *_Atomic live;
+    struct link *retired;
+    uint16_t next_generation;
+};
+
+struct kept_place {
+    struct source_place place;
+    size_t number;
+};
+
+_Atomic uint64_t generated_epoch;
+static struct bucket *_Atomic *_Atomic regions;
+static ARRAY(size_t) used_regions;
+static struct map strings, places; /* by hash; equal hashes take the keys that follow */
+static ARRAY(struct kept_place *) numbered_places;
+
+/* --- Places. --- */
+
+static const char *intern_string(const char *string)
+{
+    if (!string)
+        return NULL;
+    uint64_t key = hash_string(string) | 1;
+    const char *kept;
+    for (; (kept = (const char *)map_get(&strings, key)); key += 2)
+        if (!strcmp(kept, string))
+            return kept;
+    kept = copy_string(string);
+    map_put(&strings, key, (uint64_t)kept);
+    return kept;
+}
+
+static bool is_same_place(const struct source_place *a, const struct source_place *b)
+{
+    return a->function == b->function && a->module == b->module && a->path == b->path && a->line == b->line &&
+           a->inlined_into == b->inlined_into;
+}
+
+const struct source_place *place_intern(struct source_place place)
+{
+    symbols_lock();
+    place.function = intern_string(place.function);
+    place.module = intern_string(place.module);
+    place.path = intern_string(place.path);
+    uint64_t key = hash_word(hash_word((uint64_t)place.function) ^ (uint64_t)place.path);
+    key = hash_word(hash_word(key ^ place.line) ^ (uint64_t)place.inlined_into) | 1;
+    struct kept_place *kept;
+    while ((kept = (struct kept_place *)map_get(&places, key)) && !is_same_place(&kept->place, &place))
+        key += 2;
+    if (!kept) {
+        kept = allocate(sizeof *kept);
+        *kept = (struct kept_place){place, numbered_places.count};
+        ARRAY_PUSH(&numbered_places, kept);
+        map_put(&places, key, (uint64_t)kept);
+    }
+    symbols_unlock();
+    return &kept->place;
+}
+
+code_ref place_ref(const struct source_place *place)
+{
+    return GENERATED_REF | (PLACES_START + ((const struct kept_place *)place)->number);
+}
+
+/* --- Ranges. --- */
+
+static struct bucket *bucket_at(guest_addr address)
+{
+    struct bucket *region = regions && address < GUEST_END ? regions[address >> REGION_SHIFT] : NULL;
+    return region ? &region[(address >> BUCKET_SHIFT) % REGION_BUCKETS] : NULL;
+}
+
+static struct bucket *make_bucket(guest_addr address)
+{
+    if (!regions)
+        regions = reserve_pages(0, (GUEST_END >> REGION_SHIFT) * sizeof *regions, PROT_READ | PROT_WRITE);
+    if (!bucket_at(address)) {
+        regions[address >> REGION_SHIFT] =
+            reserve_pages(0, REGION_BUCKETS * sizeof(struct bucket), PROT_READ | PROT_WRITE);
+        ARRAY_PUSH(&used_regions, address >> REGION_SHIFT);
+    }
+    return bucket_at(address);
+}
+
+#define FOR_EACH_BUCKET(at, start, end)                                                                      \
+    for (guest_addr at = align_down(start, 1 << BUCKET_SHIFT); (at) < (end); (at) += 1 << BUCKET_SHIFT)
+
+static struct range *live_in(const struct bucket *bucket, guest_addr start, guest_addr end)
+{
+    for (const struct link *link = bucket ? bucket->live : NULL; link; link = link->next)
+        if (link->range->code.start < end && start < link->range->code.start + link->range->code.size)
+            return link->range;
+    return NULL;
+}
+
+/* A link keeps its `next`, for a reader that has just reached it. */
+static void retire(struct range *range)
+{
+    FOR_EACH_BUCKET (at, range->code.start, range->code.start + range->code.size) {
+        struct bucket *bucket = bucket_at(at);
+        struct link *_Atomic *place = &bucket->live;
+        while ((*place)->range != range)
+            place = &(*place)->next;
+        struct link *link = *place;
+        *place = link->next;
+        link->next_retired = bucket->retired;
+        bucket->retired = link;
+        bucket->next_generation = MAX(bucket->next_generation, range->generation + 1);
+    }
+    generated_epoch += range->is_referenced;
+}
+
+static void retire_within(guest_addr start, guest_addr end)
+{
+    for (size_t i = 0; i < used_regions.count; i++) {
+        guest_addr region = used_regions.items[i] << REGION_SHIFT;
+        FOR_EACH_BUCKET (at, MAX(start, region), MIN(end, region + (1 << REGION_SHIFT)))
+            for (struct range *range; (range = live_in(bucket_at(at), start, end));)
+                retire(range);
+    }
+}
+
+void generated_remove(guest_addr start, size_t length)
+{
+    if (!regions)
+        return;
+    symbols_lock();
+    retire_within(start, start + length);
+    symbols_unlock();
+}
+
+void generated_add(const struct generated_code *code)
+{
+    if (!code->size || code->start >= GUEST_END || code->size > GUEST_END - code->start)
+        return;
+    guest_addr end = code->start + code->size;
+    struct range *range = allocate(sizeof *range + code->line_count * sizeof *code->lines);
+    range->code = *code;
+    if (code->line_count)
+        range->code.lines = memcpy(range + 1, code->lines, code->line_count * sizeof *code->lines);
+    symbols_lock();
+    retire_within(code->start, end);
+    FOR_EACH_BUCKET (at, code->start, end)
+        range->generation = MAX(range->generation, make_bucket(at)->next_generation);
+    FOR_EACH_BUCKET (at, code->start, end) {
+        struct bucket *bucket = bucket_at(at);
+        struct link *link = allocate(sizeof *link);
+        *link = (struct link){.range = range, .next = bucket->live};
+        bucket->live = link;
+    }
+    symbols_unlock();
+}
+
+const struct generated_code *generated_at(guest_addr pc)
+{
+    return (const struct generated_code *)live_in(bucket_at(pc), pc, pc + 1);
+}
+
+code_ref generated_ref(guest_addr pc)
+{
+    struct range *range = live_in(bucket_at(pc), pc, pc + 1);
+    if (!range || !range->code.place)
+        return 0;
+    range->is_referenced = true;
+    return GENERATED_REF | (code_ref)range->generation << CODE_REF_SHIFT | pc;
+}
+
+const struct generated_code *generated_of(code_ref ref)
+{
+    guest_addr pc = code_ref_address(ref);
+    const struct bucket *bucket = bucket_at(pc);
+    const struct range *live = live_in(bucket, pc, pc + 1);
+    uint16_t generation = ref >> CODE_REF_SHIFT;
+    if (!(ref & GENERATED_REF)) {
+        const struct object *object = live ? object_of(ref) : NULL;
+        return object && !object->is_loaded ? NULL : (const struct generated_code *)live;
+    }
+    if (live && live->generation == generation)
+        return &live->code;
+    for (const struct link *link = bucket ? bucket->retired : NULL; link; link = link->next_retired)
+        if (link->range->generation == generation && pc - link->range->code.start < link->range->code.size)
+            return &link->range->code;
+    return NULL;
+}
+
+void generated_for_each(void (*visit)(const struct generated_code *, void *), void *context)
+{
+    symbols_lock();
+    for (size_t i = 0; i < used_regions.count; i++) {
+        guest_addr region = used_regions.items[i] << REGION_SHIFT;
+        FOR_EACH_BUCKET (at, region, region + (1 << REGION_SHIFT))
+            for (const struct link *link = bucket_at(at)->live; link; link = link->next)
+                if (link->range->code.start >= at)
+                    visit(&link->range->code, context);
+    }
+    symbols_unlock();
+}
+
+/* --- Roles. --- */
+
+static bool has_object_roles;
+
+void object_set_role(struct object *object, enum code_role role)
+{
+    object->role = role;
+    has_object_roles = true;
+}
+
+enum code_role symbols_role(code_ref ref)
+{
+    if (!regions && !has_object_roles && !(ref & GENERATED_REF))
+        return ROLE_NATIVE;
+    const struct generated_code *code = generated_of(ref);
+    if (code || ref & GENERATED_REF)
+        return code ? code->role : ROLE_MANAGED;
+    const struct object *object = object_of(ref);
+    return object ? object->role : ROLE_NATIVE;
+}
+
+enum code_role symbols_role_at(guest_addr pc)
+{
+    return regions || has_object_roles ? symbols_role(code_ref_address(pc)) : ROLE_NATIVE;
+}
+
+/* --- Describing. --- */
+
+static const struct source_place *place_at(const struct generated_code *code, size_t offset)
+{
+    size_t low = 0, high = code->line_count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (code->lines[middle].offset <= offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? code->lines[low - 1].place : code->place;
+}
+
+static void set_source(struct frame *frame, const struct source_place *place)
+{
+    frame->function = frame->linkage_name = place->function;
+    frame->object = place->module;
+    frame->is_inlined = place->inlined_into;
+    if (!place->path)
+        return;
+    frame->file = base_name(place->path);
+    frame->line = place->line;
+    if (frame->file > place->path + 1) {
+        char *directory = format_string("%.*s", (int)(frame->file - place->path - 1), place->path);
+        frame->directory = intern_string(directory);
+        free(directory);
+    }
+}
+
+bool generated_add_frames(code_ref ref, frame_list *frames)
+{
+    guest_addr pc = code_ref_address(ref);
+    const struct generated_code *code = generated_of(ref);
+    const struct source_place *place = code ? place_at(code, pc - code->start) : NULL;
+    if (ref & GENERATED_REF && pc - PLACES_START < numbered_places.count)
+        place = &numbered_places.items[pc - PLACES_START]->place;
+    for (const struct source_place *each = place; each; each = each->inlined_into) {
+        struct frame frame = {.address = pc, .offset = code ? pc - code->start : 0};
+        set_source(&frame, each);
+        ARRAY_PUSH(frames, frame);
+    }
+    return place;
+}
