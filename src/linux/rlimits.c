@@ -7,6 +7,7 @@
 
 #include "base/options.h"
 #include "linux/emulate.h"
+#include "linux/process.h"
 #include "linux/space.h"
 #include "linux/task.h"
 
@@ -87,6 +88,8 @@ static void move_stack_low(struct thread *thread, void *context)
         return;
     if (other->stack_floor == other->stack_low)
         other->stack_floor = low;
+    if (low < other->stack_low && process.tool->stack_grown)
+        process.tool->stack_grown(low, other->stack_low - low);
     other->stack_low = low;
 }
 

@@ -25,6 +25,8 @@ struct tool {
     /* The engine wrote these bytes for the guest, other than as a system call's result: a signal frame, a
      * tid. */
     void (*memory_written)(guest_addr start, size_t length);
+    /* A raised limit has added this to the first thread's stack. */
+    void (*stack_grown)(guest_addr start, size_t length);
     void (*object_loaded)(struct object *object);
 
     /* Returns the new thread's `tool_state`. `parent` is that of the creator, which waits; NULL for the

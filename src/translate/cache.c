@@ -275,7 +275,7 @@ void exit_link(uint32_t number, struct block *target)
     retarget_jump(site, cache_base + target->code);
 }
 
-void exit_emit(enum condition condition, struct exit exit)
+const uint8_t *exit_emit(enum condition condition, struct exit exit)
 {
     uint32_t number = new_exit(exit);
     exits[number].site = cache_offset(emit_jump(&cache_code, condition, exit_stub(number)));
@@ -284,6 +284,7 @@ void exit_emit(enum condition condition, struct exit exit)
         if (target)
             exit_link(number, target);
     }
+    return exit_stub(number);
 }
 
 static const uint8_t **slot_of(const struct block *door)

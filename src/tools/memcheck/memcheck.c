@@ -178,6 +178,7 @@ const struct tool memcheck_tool = {
     .memory_reset = define_memory,
     .memory_moved = move_memory,
     .memory_written = define_memory,
+    .stack_grown = stacks_grown,
     .object_loaded = intercept_object,
     .thread_started = thread_started,
     .thread_ending = thread_ending,

@@ -42,6 +42,11 @@ void stacks_thread_started(const struct register_shadow *parent)
     paint_stack(vcpu.stack_low, sp, thread_count <= WHOLE_THREAD_STACKS);
 }
 
+void stacks_grown(guest_addr start, size_t length)
+{
+    paint_stack(start, start + length, true);
+}
+
 bool stacks_observe_makecontext(struct cpu *cpu)
 {
     stack_t stack;

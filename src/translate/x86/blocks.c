@@ -107,39 +107,46 @@ static void build_plain(struct builder *b)
 
 /* --- Code that may change --- */
 
-/* Compares the guest's bytes with those translated, up to and with the next instruction that could change
- * them or leave the block's straight line. Returns the first instruction that is not covered. */
-static const struct planned *check_bytes(struct builder *b)
+static bool may_change_code(const struct planned *planned)
 {
-    uint8_t bytes[MAX_BLOCK_GUEST_BYTES + MAX_INSN_BYTES + 1];
-    unsigned length = 0;
-    const struct planned *next = b->now;
-    for (bool more = true; more && next < b->end; next++) {
-        const struct x86_form *form = next->insn.form;
-        memcpy(bytes + length, next->insn.bytes, sizeof next->insn.bytes);
-        length += form->length;
-        more = form->flow == FLOW_PLAIN &&
-               (!form->writes_memory || next->stack_change == STACK_STEPPED || form->address.base == RSP);
-    }
+    const struct x86_form *form = planned->insn.form;
+    return form->flow == FLOW_CALL || form->flow == FLOW_CALL_INDIRECT ||
+           (form->writes_memory && planned->stack_change != STACK_STEPPED && form->address.base != RSP);
+}
+
+/* Compares the guest's bytes with the block's own copy, from `from` to past the next instruction that could
+ * change them or leave the block. Returns how far that is. */
+static guest_addr check_bytes(struct builder *b, const uint8_t *copy, guest_addr from)
+{
+    const struct planned *last = b->now;
+    while (last + 1 < b->end && last->insn.form->flow == FLOW_PLAIN && !may_change_code(last))
+        last++;
+    /* Whole aligned words where the block has them, since the guest may have turned on alignment checks. */
+    guest_addr start = b->block->pc, end = b->end[-1].insn.pc + b->end[-1].insn.form->length;
+    from = MAX(align_down(from, 4), start);
+    end = MIN(align_up(last->insn.pc + last->insn.form->length, 4), end);
+
     borrow_flags(b);
-    struct mem start = mem_at(NO_GPR, (int64_t)b->pc);
-    if (!fits_int32(start.disp + length)) {
-        start = mem_at(borrow(b, 0), 0);
-        emit_load_constant(b->code, start.base, b->pc);
+    struct mem first = mem_at(NO_GPR, (int64_t)from);
+    if (!fits_int32((int64_t)end)) {
+        first = mem_at(borrow(b, 0), 0);
+        emit_load_constant(b->code, first.base, from);
     }
-    /* Aligned, since the guest may have turned on alignment checks. */
-    for (unsigned at = 0, size; at < length; at += size) {
-        size = 4;
-        while (size > length - at || (b->pc + at) % size)
+    const uint8_t *changed = NULL;
+    for (guest_addr at = from, size; at < end; at += size) {
+        for (size = 4; size > end - at || at % size;)
             size /= 2;
         int32_t word;
-        memcpy(&word, bytes + at, sizeof word);
+        memcpy(&word, copy + (at - start), sizeof word);
         word = size == 4 ? word : size == 2 ? (int16_t)word : (int8_t)word;
-        emit_alu_mem(b->code, ALU_CMP, size, mem_offset(start, at), word);
-        build_exit(b, IF_NOT_EQUAL, EXIT_CODE_CHANGED, b->pc, b->state);
+        emit_alu_mem(b->code, ALU_CMP, size, mem_offset(first, (int64_t)(at - from)), word);
+        if (changed)
+            emit_jump(b->code, IF_NOT_EQUAL, changed);
+        else
+            changed = build_exit(b, IF_NOT_EQUAL, EXIT_CODE_CHANGED, b->pc, b->state);
     }
     give_back(b, EVERYTHING);
-    return next;
+    return end;
 }
 
 /* --- Blocks --- */
@@ -195,18 +202,24 @@ static struct block *translate_instructions(struct destination_key key, const st
         b.entry = TO_PLAIN;
     if (instrumenter)
         instrumenter->forget(&b);
-    const struct planned *checked = region->kind == CODE_CHANGEABLE ? plan.insns : b.end;
+    bool changeable = region->kind == CODE_CHANGEABLE;
+    uint8_t copy[MAX_BLOCK_GUEST_BYTES + MAX_INSN_BYTES + 1];
+    for (const struct planned *planned = plan.insns; changeable && planned < b.end; planned++)
+        memcpy(copy + (planned->insn.pc - key.pc), planned->insn.bytes, sizeof planned->insn.bytes);
+    guest_addr checked = key.pc;
     for (b.now = plan.insns; b.now < b.end; b.now++) {
         b.pc = b.now->insn.pc;
         b.flags_live = b.now->flags_live;
         /* A thread that stops at a boundary starts again as TO_PLAIN. */
         build_mark(&b, b.entry == TO_PLAIN || b.entry == TO_TOOL || b.entry == TO_TOOL_2);
-        if (b.now == checked)
-            checked = check_bytes(&b);
+        if (changeable && b.pc + b.now->insn.form->length > checked)
+            checked = check_bytes(&b, copy, checked);
         b.instruction_start = cache_offset(b.code->at);
         if (!build_instruction(&b))
             return b.block;
         b.entry = TO_PLAIN;
+        if (changeable && may_change_code(b.now))
+            checked = b.now->insn.pc + b.now->insn.form->length;
     }
     b.pc = plan.next_pc;
     build_mark(&b, plan.ending == TO_PLAIN);

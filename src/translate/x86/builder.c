@@ -70,8 +70,8 @@ void give_back(struct builder *b, spill_set set)
     build_mark(b, false);
 }
 
-void build_exit(struct builder *b, enum condition condition, enum transfer transfer, guest_addr pc,
-                block_state state)
+const uint8_t *build_exit(struct builder *b, enum condition condition, enum transfer transfer, guest_addr pc,
+                          block_state state)
 {
     if (transfer <= TO_CALLEE && __builtin_popcount(state) > KEYED_STATE_BITS)
         state = ANY_STATE;
@@ -83,7 +83,7 @@ void build_exit(struct builder *b, enum condition condition, enum transfer trans
         .back = b->instruction_start,
         .flags_live = b->flags_live,
     };
-    exit_emit(condition, exit);
+    return exit_emit(condition, exit);
 }
 
 struct mem build_address(struct builder *b)

@@ -78,9 +78,9 @@ void borrow_flags(struct builder *b);
 void give_back(struct builder *b, spill_set set);
 enum { EVERYTHING = 0xffff };
 
-/* Leaves the block, giving everything back on the way. */
-void build_exit(struct builder *b, enum condition condition, enum transfer transfer, guest_addr pc,
-                block_state state);
+/* Leaves the block, giving everything back on the way. Returns the exit's stub. */
+const uint8_t *build_exit(struct builder *b, enum condition condition, enum transfer transfer, guest_addr pc,
+                          block_state state);
 
 /* The current instruction's memory operand, as one with no segment that is not relative to rip. May borrow.
  */

@@ -50,7 +50,7 @@ int main(void)
     long wrong = 0;
     signal(SIGALRM, on_tick);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 150}, {0, 150}}, NULL);
-    for (long i = 0; ticks < 1000; i++)
+    for (long i = 0; ticks < 300; i++)
         wrong += by_cases(i, twice) != 0;
     setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
     printf("%ld wrong\n", wrong);

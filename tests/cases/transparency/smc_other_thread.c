@@ -20,12 +20,14 @@ static long churn(int depth)
     if (depth)
         return churn(depth - 1) + 1;
     enum { BYTES = 1 << 20 };
-    unsigned char *fresh = mmap(NULL, BYTES, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    unsigned char *fresh =
+        mmap(NULL, BYTES, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     long sum = 0;
-    for (int round = 0; round < 12; round++) {
+    for (int round = 0; round < 14; round++) {
         unsigned char *at = fresh;
         for (; at < fresh + BYTES - 16; at += 5)
-            memcpy(at, (unsigned char[]){0x48, 0x83, 0xc7, (unsigned char)round, 0x90}, 5); /* add $round, %rdi */
+            memcpy(at, (unsigned char[]){0x48, 0x83, 0xc7, (unsigned char)round, 0x90},
+                   5); /* add $round, %rdi */
         memcpy(at, "\x48\x89\xf8\xc3", 4);
         sum += ((long (*)(long))fresh)(0);
     }
