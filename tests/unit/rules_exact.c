@@ -223,6 +223,7 @@ static void accesses(void **state)
     overreads_tolerated = true;
     LEAVES(ALL, "movdqu xmm1, [rdi+130]; movq rax, xmm1");
     BAD_READS(1, 0, "mov rax, [rdi+130]");
+    LEAVES(0, "pcmpeqb xmm0, xmm1; pmovmskb eax, xmm0");
     overreads_tolerated = false;
 }
 

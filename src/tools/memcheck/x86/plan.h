@@ -137,12 +137,13 @@ enum trait {
     POPS = 1 << 5,
     POPS_TWICE = 1 << 6,
     SETS_CONDITIONS = 1 << 7, /* C0, C2 and C3 */
+    SUMMARISES = 1 << 8,      /* tells scalar code what a search through a vector found */
 };
 
 struct row {
     uint8_t rule, operation;
     uint8_t element; /* bytes; for fcmov, the condition code */
-    uint8_t traits;
+    uint16_t traits;
 };
 
 struct row row_of(const struct x86_form *form);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "tools/memcheck/intercept.h"
 #include "tools/memcheck/x86/machine.h"
 #include "translate/translate.h"
 
@@ -42,6 +43,21 @@ void rule_general(struct step *step)
     put_flags(step, all_if(any));
 }
 
+/* The C library's own string routines branch on bytes past the end, and check the length afterwards. Where
+ * they have no names to be replaced by, what they find in a vector is taken on trust. */
+static void trust_string_code(struct step *step)
+{
+    const struct effects *effects = &step->plan->effects;
+    uint64_t none = 0, *result = effects->gprs_written
+                                     ? &step->shadow->gpr[__builtin_ctz(effects->gprs_written)]
+                                     : &none;
+    if (!(*result || step->shadow->flags & effects->flags_written) ||
+        !memcheck_tolerates_overread(step->insn->pc))
+        return;
+    *result = 0;
+    put_flags(step, 0);
+}
+
 #define RULE_FUNCTION(upper, lower) rule_##lower,
 
 void apply_rule(struct step *step)
@@ -65,6 +81,8 @@ void apply_rule(struct step *step)
         step->address = x86_effective_address(step->insn, step->cpu);
     }
     rules[step->plan->row.rule](step);
+    if (UNLIKELY(step->plan->row.traits & SUMMARISES))
+        trust_string_code(step);
 }
 
 bool step_instruction(const struct x86_insn *insn)
