@@ -234,6 +234,7 @@ static void branches(void **state)
     LEAVES(ALL, "push rbx; cmp eax, 5; jg 1f; test ecx, ecx; jne 2f; pop rbx; ret; 1: pop rbx; ret; 2: ud2");
     LEAVES(ALL, "cmp eax, 1; jle 1f; cmp eax, 5; jg 1f; test ecx, ecx; jnz 2f; 1: ret; 2: ud2");
     LEAVES(ALL, "test eax, eax; jz 1f; mov [rsi], ecx; jmp 2f; 1: mov [rsi], edx; 2: ret");
+    LEAVES(ALL, "pcmpeqb xmm1, xmm1; test eax, eax; jnz 1f; comisd xmm1, xmm1; 1: nop");
     /* What the arms leave different is undefined, whichever of them runs. */
     LEAVES(2, "mov ecx, 1; test eax, eax; jz 1f; mov ecx, 3; 1: mov eax, ecx");
     LEAVES(2, "mov ecx, 1; test eax, eax; jnz 1f; mov ecx, 3; 1: mov eax, ecx");

@@ -32,7 +32,7 @@ void trial_start(struct trial *trial)
 {
     copy_scalars(&trial->cpu, &trial->shadow, &vcpu.cpu, &register_shadow);
     trial->has_vectors = trial->failed = false;
-    trial->written = trial->suspects = trial->meant = trial->store_count = 0;
+    trial->written = trial->suspects = trial->meant = trial->store_count = trial->exceptions = 0;
 }
 
 void trial_copy(struct trial *to, const struct trial *from)
@@ -42,6 +42,7 @@ void trial_copy(struct trial *to, const struct trial *from)
         copy_vectors(&to->cpu, &to->shadow, &from->cpu, &from->shadow);
     to->has_vectors = from->has_vectors;
     to->failed = from->failed;
+    to->exceptions = from->exceptions;
     to->written = from->written;
     to->suspects = from->suspects;
     to->meant = from->meant;
@@ -72,6 +73,8 @@ bool trial_commit(const struct trial *trial)
         if (store->pushed)
             lowest_sp = MIN(lowest_sp, store->address);
     }
+    if (trial->exceptions)
+        _mm_setcsr(_mm_getcsr() | trial->exceptions);
     if (lowest_sp < sp)
         shadow_set_undefined(lowest_sp, sp - lowest_sp, 0);
     return true;
@@ -175,18 +178,19 @@ static void write_operand(struct step *step, const struct x86_operand *operand, 
     }
 }
 
-/* Floating-point arithmetic that raises an exception, even a masked one, would leave a mark in MXCSR. */
-static bool run_quietly(const struct thunk *thunk, struct thunk_frame *frame)
+/* The exceptions that floating-point arithmetic raises belong to the trial, and must not trap. */
+static void run_quietly(struct trial *trial, const struct thunk *thunk, struct thunk_frame *frame)
 {
     unsigned before = _mm_getcsr();
-    if ((before & _MM_MASK_MASK) != _MM_MASK_MASK)
-        return false;
+    if ((before & _MM_MASK_MASK) != _MM_MASK_MASK) {
+        trial->failed = true;
+        return;
+    }
     thunk_run(thunk, frame);
     unsigned raised = _mm_getcsr() & ~before;
     if (raised)
         _mm_setcsr(before);
-    /* Undefined bits are often denormal, and C has no way to see that flag. */
-    return !(raised & ~_MM_EXCEPT_DENORM);
+    trial->exceptions |= raised;
 }
 
 /* Works out the values of the outputs from the state before the instruction. */
@@ -211,8 +215,8 @@ static void compute_values(struct step *step, struct thunk_frame *frame)
     default:
         if (!step->plan->effects.vector_count)
             thunk_run(plan_thunk(step->plan, step->insn), frame);
-        else if (!run_quietly(plan_thunk(step->plan, step->insn), frame))
-            step->trial->failed = true;
+        else
+            run_quietly(step->trial, plan_thunk(step->plan, step->insn), frame);
     }
 }
 

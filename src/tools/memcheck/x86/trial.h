@@ -29,6 +29,7 @@ struct trial {
     /* Undefined because two arms left different defined values, there or in what it was computed from. */
     register_set suspects;
     register_set meant; /* suspects that were set on purpose, and are hardly the scratch of one arm */
+    uint8_t exceptions; /* the flags that it has raised in MXCSR */
     uint8_t store_count;
     struct trial_store stores[MAX_TRIAL_STORES];
 };
