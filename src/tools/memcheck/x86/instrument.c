@@ -24,8 +24,10 @@ static void forget(struct builder *b)
 {
     /* A call keeps rbp and rsp. One that did not would only have a store to the stack go untested. */
     bool has_frame = b->now && known.has_frame;
-    known =
-        (struct knowledge){.has_frame = has_frame, .frame_bytes = known.frame_bytes, .plain_gprs = ~b->state};
+    known = (struct knowledge){.has_frame = has_frame,
+                               .frame_bytes = known.frame_bytes,
+                               .frame_made_at = known.frame_made_at,
+                               .plain_gprs = ~b->state};
     for (unsigned rest = b->state & ~STATE_FLAGS; rest; rest &= rest - 1)
         known.suspect_bytes[__builtin_ctz(rest)] = 0xff;
     uint16_t absent_lanes = ~0U << cpu_vector_bytes / LANE_BYTES;

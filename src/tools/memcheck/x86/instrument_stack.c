@@ -86,19 +86,19 @@ static void paint_dead(struct builder *b, int64_t bytes)
 
 /* --- Origins --- */
 
-static origin_id stack_origin(const struct builder *b)
+static origin_id stack_origin(guest_addr pc)
 {
-    return trace_of_one_frame(b->pc) << 2 | ORIGIN_STACK;
+    return trace_of_one_frame(pc) << 2 | ORIGIN_STACK;
 }
 
-/* Gives the bytes just below rsp the current instruction as their origin. */
-static void name_new_frame(struct builder *b, int64_t bytes)
+/* Gives the bytes just below rsp the instruction at `pc` as their origin. */
+static void name_new_frame(struct builder *b, int64_t bytes, guest_addr pc)
 {
     spill_set before = b->spilled;
     enum gpr base = borrow(b, 0);
     emit_load_constant(b->code, base, ORIGIN_OFFSET);
     emit_mem(b->code, OP_LEA, 8, base, (struct mem){.base = RSP, .index = (int8_t)base, .scale = 1});
-    fill(b, mem_at(base, -bytes), align_down(bytes, sizeof(origin_id)), stack_origin(b));
+    fill(b, mem_at(base, -bytes), align_down(bytes, sizeof(origin_id)), stack_origin(pc));
     give_back(b, ~before);
 }
 
@@ -138,7 +138,7 @@ void name_red_zone(struct builder *b)
     borrow_flags(b);
     emit_alu_mem(b->code, ALU_CMP, 8, mem_thread(&red_zone_written_at), 0);
     uint8_t *in_use = emit_jump(b->code, IF_NOT_EQUAL, b->code->at);
-    name_new_frame(b, RED_ZONE_BYTES);
+    name_new_frame(b, RED_ZONE_BYTES, known.has_frame ? known.frame_made_at : b->pc);
     retarget_jump(in_use, b->code->at);
     give_back(b, EVERYTHING);
     note_red_zone(b);
@@ -176,7 +176,8 @@ static bool red_zone_survives(const struct builder *b, bool steps_far)
             return true;
         if (form->flow == FLOW_RETURN || (form->mnemonic == ZYDIS_MNEMONIC_POP && next == b->now + 1))
             steps_far = false;
-        if (form->flow != FLOW_PLAIN || next->stack_step < 0)
+        if (form->flow != FLOW_PLAIN || next->stack_step < 0 ||
+            (form->address.present && form->address.base != RSP))
             break;
     }
     return steps_far;
@@ -199,9 +200,9 @@ static void follow_step(struct builder *b, int32_t step)
         if (!options.track_origins || !form->writes_rsp)
             return;
         if (-step > INLINE_FILL_LIMIT)
-            call_to_paint(b, step, -step, NO_GPR, stack_origin(b));
+            call_to_paint(b, step, -step, NO_GPR, stack_origin(b->pc));
         else
-            name_new_frame(b, -step);
+            name_new_frame(b, -step, b->pc);
         return;
     }
     forget_clean_ranges(EVERYTHING);
@@ -231,13 +232,14 @@ void follow_stack(struct builder *b, const struct effects *effects)
     } else if (b->now->stack_change != STACK_KEPT) {
         if (options.track_origins && form->mnemonic == ZYDIS_MNEMONIC_SUB &&
             form->operands[1].kind == OPERAND_GPR)
-            call_to_paint(b, 0, 0, form->operands[1].reg, stack_origin(b));
+            call_to_paint(b, 0, 0, form->operands[1].reg, stack_origin(b->pc));
         known.has_frame = known.red_zone_noted = false;
         forget_clean_ranges(EVERYTHING);
     }
     if (effects->gprs_written & 1 << RBP) {
         known.has_frame = sets_up_frame(form);
         known.frame_bytes = 0;
+        known.frame_made_at = b->pc;
     }
 }
 

@@ -30,6 +30,7 @@ struct knowledge {
     bool red_zone_noted; /* red_zone_written_at is rsp */
     bool has_frame;      /* rbp is rsp + frame_bytes */
     int64_t frame_bytes;
+    guest_addr frame_made_at;
     struct clean_range {
         struct mem start;
         unsigned bytes;           /* 0: unused */
