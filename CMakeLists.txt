@@ -25,7 +25,15 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} 
 list(FILTER core_sources EXCLUDE REGEX "^src/cli/|/agent/")
 add_library(core STATIC ${core_sources})
 # Every shared library adds to the start-up of every run, so those that come as archives are linked in.
-target_link_libraries(core PUBLIC Zydis libdw.a libelf.a libiberty.a libz.a liblzma.a libbz2.a libzstd.a)
+# The archives of elfutils 0.192, which Debian 13 has, lack some of their own functions.
+find_file(ELFUTILS_VERSION_HEADER elfutils/version.h REQUIRED)
+file(STRINGS ${ELFUTILS_VERSION_HEADER} incomplete_archives REGEX "define _ELFUTILS_VERSION.192")
+if(incomplete_archives)
+    set(elfutils dw elf)
+else()
+    set(elfutils libdw.a libelf.a libz.a liblzma.a libbz2.a libzstd.a)
+endif()
+target_link_libraries(core PUBLIC Zydis libiberty.a ${elfutils})
 
 # Each src/runtimes/NAME/agent/ is a freestanding library, which NAME.c beside it builds into the engine.
 file(GLOB agent_folders CONFIGURE_DEPENDS src/runtimes/*/agent)
@@ -58,6 +66,8 @@ set_target_properties(vigil-engine PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT
 file(GLOB report_sources CONFIGURE_DEPENDS src/cli/report/*.c)
 add_executable(vigil-report ${report_sources} src/base/map.c src/base/text.c src/base/util.c)
 target_link_libraries(vigil-report PRIVATE expat json-c)
+# Recent versions of Expat deprecate a function whose successor older ones lack.
+set_source_files_properties(src/cli/report/read_xml.c PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)
 
 add_subdirectory(packaging)
 
