@@ -205,6 +205,7 @@ static void accesses(void **state)
     BAD_READS(2, 0, "xor eax, eax; add [rdi+128], eax");
     BAD_WRITES(1, "mov [rdi+126], eax");
     BAD_WRITES(2, "add rdi, 120; mov ecx, 10; rep stosb");
+    BAD_WRITES(1, "mov eax, 1; xsave [rdi]; xor eax, eax");
     BAD_WRITES(0, "add rdi, 128; rep stosb");
     BAD_WRITES(0, "mov ecx, -1; vmovd xmm1, ecx; vmaskmovps [rdi+124], ymm1, ymm0");
     BAD_WRITES(1, "mov rcx, -1; vmovq xmm1, rcx; vmaskmovps [rdi+124], ymm1, ymm0");
