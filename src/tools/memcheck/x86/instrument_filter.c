@@ -5,17 +5,9 @@
 void require_zero(struct builder *b, struct mem mem, unsigned bytes, enum transfer otherwise)
 {
     spill_set before = b->spilled;
-    bool flags_free = !b->flags_live || b->spilled & SPILLED_FLAGS;
-    if (bytes % 8 == 0 && bytes >= 32) {
+    if (bytes > 16)
         borrow_flags(b);
-        enum gpr scratch = borrow(b, registers_of(mem));
-        for (unsigned at = 0; at < bytes; at += 8)
-            emit_mem(b->code, at ? OP_OR : OP_LOAD, 8, scratch, mem_offset(mem, at));
-        give_back(b, 1 << scratch);
-        bail_out(b, IF_NOT_EQUAL, otherwise);
-        give_back(b, ~before);
-        return;
-    }
+    bool flags_free = !b->flags_live || b->spilled & SPILLED_FLAGS;
     for (unsigned at = 0, size; at < bytes; at += size) {
         size = piece_of(bytes - at);
         if (flags_free) {
@@ -30,6 +22,7 @@ void require_zero(struct builder *b, struct mem mem, unsigned bytes, enum transf
         end_skip(b->code, zero);
         give_back(b, 1 << RCX);
     }
+    give_back(b, ~before);
 }
 
 static void store_zero(struct builder *b, struct mem mem, unsigned bytes)
