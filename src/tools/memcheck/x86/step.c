@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "tools/memcheck/intercept.h"
+#include "tools/intercept.h"
 #include "tools/memcheck/x86/machine.h"
 #include "translate/translate.h"
 
@@ -52,7 +52,7 @@ static void trust_string_code(struct step *step)
                                      ? &step->shadow->gpr[__builtin_ctz(effects->gprs_written)]
                                      : &none;
     if (!(*result || step->shadow->flags & effects->flags_written) ||
-        !memcheck_tolerates_overread(step->insn->pc))
+        !intercept_has_nameless_string_code(step->insn->pc))
         return;
     *result = 0;
     put_flags(step, 0);
