@@ -69,7 +69,8 @@ class VigilTest(unittest.TestCase):
         path = source if isinstance(source, Path) else self.write(name, source)
         program = self.folder / path.stem
         compiler = compiler or COMPILERS[path.suffix]
-        self.run_command(compiler, "-g", "-O0", "-w", path, "-o", program, *flags, status=0)
+        lenient = ["-w", "-Wno-implicit-function-declaration"]  # the second is an error since GCC 14
+        self.run_command(compiler, "-g", "-O0", *lenient, path, "-o", program, *flags, status=0)
         return program
 
     def xml_report(self, *arguments, **options):

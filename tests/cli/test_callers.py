@@ -99,7 +99,7 @@ class Callers(VigilTest):
             compiler="mpicc.openmpi",
         )
         # Shared memory and loopback only.
-        mpirun = "mpirun.openmpi -n 2 --host localhost:2 --bind-to none --mca plm isolated".split()
+        mpirun = "mpirun.openmpi -n 2 --host localhost:2 --bind-to none --mca plm_rsh_agent false".split()
         mpirun += "--mca pml ob1 --mca mtl ^ofi --mca btl self,vader --mca oob_tcp_if_include lo".split()
         mpirun += ["--allow-run-as-root"] if os.geteuid() == 0 else []
         checker = ["valgrind", "--xml=yes", "--xml-file=rank-%q{OMPI_COMM_WORLD_RANK}.xml"]
