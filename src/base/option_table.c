@@ -14,6 +14,7 @@ const char *const leak_heuristic_names[] = {"stdstring", "length64", "newarray",
 struct options options = {
     .tool = "memcheck",
     .verbosity = 1,
+    .chaos = -1,
     .run_libc_freeres = true,
     .run_cxx_freeres = true,
     .sigill_diagnostics = true,
@@ -70,6 +71,28 @@ static bool set_error_list(const char *value)
     if (choice >= 0)
         options.show_error_list = given_error_list = choice;
     return choice >= 0;
+}
+
+/* -1 unless all of the text is a decimal number. */
+static long whole_number(const char *text)
+{
+    char *end;
+    long number = strtol(text, &end, 10);
+    return isdigit((unsigned char)*text) && !*end && number < LONG_MAX ? number : -1;
+}
+
+static bool add_collection_point(const char *value)
+{
+    const char *count = strrchr(value, '@');
+    ARRAY_PUSH(&options.gc_at, copy_string(value));
+    return *value && count != value && (!count || whole_number(count + 1) > 0);
+}
+
+static bool set_chaos(const char *value)
+{
+    options.chaos =
+        strcmp(value, "random") ? whole_number(value) : (long)(__builtin_ia32_rdtsc() % 1000000007);
+    return options.chaos >= 0;
 }
 
 static bool set_sigill_diagnostics(const char *value)
@@ -315,6 +338,15 @@ const struct option_row option_table[] = {
         "the interior pointers that keep a block reachable", .names = leak_heuristic_names, DYNAMIC),
     SWITCH("xtree-leak", xtree_leak, "write the leaks in Callgrind's format"),
     ROW("xtree-leak-file", "FILE", OPTION_STRING, xtree_leak_file, "where to write them"),
+
+    HEADING("Collectors and threads"),
+    SWITCH("gc-trace", gc_trace, "log each garbage collection; -v adds its stack"),
+    NUMBER("gc-stress", gc_stress, 0, LONG_MAX, "force a full collection at every Nth allocation"),
+    ROW("gc-at", "PATTERN[@N]", OPTION_CUSTOM, gc_at,
+        "force one at each entry to a function, or at the Nth; allocation@N: at that allocation",
+        .apply = add_collection_point),
+    ROW("chaos", "SEED|random", OPTION_CUSTOM, chaos, "delay and starve threads, to bring out races",
+        .apply = set_chaos),
 
     HEADING("Debugging vigil"),
     SWITCH("stats", stats, "at exit, print figures about translation and the tool", DYNAMIC),

@@ -95,6 +95,12 @@ struct options {
     bool xtree_leak;
     const char *xtree_leak_file;
 
+    /* Collectors and threads. */
+    bool gc_trace;
+    long gc_stress;    /* 0 for none */
+    string_list gc_at; /* each PATTERN or PATTERN@N */
+    long chaos;        /* the seed; -1 for none */
+
     /* What was parsed. */
     const char *launcher;  /* argv[0] */
     string_list arguments; /* vigil's own, from every source, in order */

@@ -5,6 +5,7 @@
 #include "base/descriptors.h"
 #include "base/log.h"
 #include "base/options.h"
+#include "linux/chaos.h"
 #include "linux/emulate.h"
 #include "linux/filters.h"
 #include "linux/loader.h"
@@ -214,6 +215,7 @@ void dispatch_syscall(void)
         return;
     if (process.tool->before_syscall)
         process.tool->before_syscall(&call);
+    chaos_point(vcpu.cpu.rip - SYSCALL_INSTRUCTION_BYTES);
     call.result = carry_out(&call);
     if (task.has_exited)
         return;
@@ -229,6 +231,7 @@ void dispatch_syscall(void)
     process.observer->after_syscall(&call);
     gpr[RAX] = call.result;
     process.runtimes->after_syscall(&call);
+    chaos_point(vcpu.cpu.rip - 1);
     if (process.tool->after_syscall)
         process.tool->after_syscall(&call);
 }

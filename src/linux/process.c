@@ -7,11 +7,13 @@
 
 #include "base/log.h"
 #include "base/options.h"
+#include "linux/chaos.h"
 #include "linux/emulate.h"
 #include "linux/loader.h"
 #include "linux/rlimits.h"
 #include "linux/space.h"
 #include "linux/task.h"
+#include "symbols/generated.h"
 
 struct process process;
 
@@ -126,8 +128,9 @@ static bool call_below(guest_addr top, guest_addr function, const uint64_t argum
     guest_addr trap = return_trap;
     if (!trap) {
         guest_addr none = 0;
-        atomic_compare_exchange_strong(&return_trap, &none, mappings_add_stubs(1));
+        atomic_compare_exchange_strong(&return_trap, &none, mappings_add_stubs(2) + 1);
         trap = return_trap;
+        generated_add(&(struct generated_code){.start = trap - 1, .size = 2, .role = ROLE_AGENT});
     }
     const struct cpu saved = vcpu.cpu;
     guest_addr sp = align_down(top, 16) - sizeof trap;
@@ -178,10 +181,12 @@ static void stop_for_good(void)
 static int finish(int status, int fatal_signal)
 {
     process.observer->ended();
+    process.runtimes->finish(fatal_signal);
     if (process.tool->finish)
         process.tool->finish(fatal_signal);
     if (options.stats)
         translate_log_stats();
+    chaos_finish(status || fatal_signal || process.observer->has_errors());
     status = process.observer->finished(status);
     threads_release_sharers();
     return status;
@@ -229,6 +234,7 @@ static void run_first_thread(void)
 {
     cpu_detect();
     signals_init();
+    chaos_init();
     translate_init(space_code_at, process.tool->init ? process.tool->init() : NULL);
     load_program(process.program, process.arguments, process.environment, process.auxiliary);
     program_close(process.program);

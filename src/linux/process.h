@@ -22,14 +22,15 @@ struct observer {
     void (*exec_starting)(void);
     void (*exec_failed)(void);
     void (*dying)(const siginfo_t *info, bool dumps_core, size_t main_stack_bytes);
-    void (*ended)(void);               /* before the tool's `finish` */
+    void (*ended)(void); /* before the tool's `finish` */
+    bool (*has_errors)(void);
     int (*finished)(int guest_status); /* after it; returns the status to exit with */
 };
 
 struct process {
     const struct tool *tool;
-    /* Told before the tool, of these alone and none may be NULL: object_loaded, thread_named, after_syscall
-     * and client_request. */
+    /* Told before the tool, of these alone and none may be NULL: object_loaded, thread_named, after_syscall,
+     * client_request and finish. */
     const struct tool *runtimes;
     const struct observer *observer;
     const char *launcher; /* its real path */

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/lock.h"
+#include "linux/chaos.h"
 #include "linux/process.h"
 #include "linux/raw.h"
 #include "linux/task.h"
@@ -194,6 +195,8 @@ void task_begin(const struct task *parent)
     task.thread.id = first_free_slot + 1;
     own_thread_count += !task.thread.is_sharer;
     lock_release(&list_lock);
+    if (parent && !task.thread.is_sharer)
+        chaos_note_thread();
 
     process.observer->thread_named(task.thread.id, NULL);
     if (process.tool->thread_started)

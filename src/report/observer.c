@@ -95,6 +95,11 @@ static void report_end(void)
     track_fds_report();
 }
 
+static bool has_errors(void)
+{
+    return report_error_count();
+}
+
 const struct observer report_observer = {
     .thread_named = report_set_thread,
     .object_loaded = check_required_symbols,
@@ -106,5 +111,6 @@ const struct observer report_observer = {
     .exec_failed = report_exec_failed,
     .dying = report_death,
     .ended = report_end,
+    .has_errors = has_errors,
     .finished = report_finish,
 };

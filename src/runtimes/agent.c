@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "linux/space.h"
+#include "runtimes/collections.h"
 #include "symbols/generated.h"
 
 #define WRAP_PREFIX "__wrap_"
@@ -40,12 +41,18 @@ static struct image_view view_of(const struct agent *agent)
     return view;
 }
 
+static replacement *service_among(const struct agent_service *services, size_t count, const char *name)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!strcmp(services[i].name, name))
+            return services[i].function;
+    return NULL;
+}
+
 static replacement *service_named(const struct agent *agent, const char *name)
 {
-    for (size_t i = 0; i < agent->service_count; i++)
-        if (!strcmp(agent->services[i].name, name))
-            return agent->services[i].function;
-    return NULL;
+    replacement *own = service_among(agent->services, agent->service_count, name);
+    return own ? own : service_among(collection_services, collection_service_count, name);
 }
 
 static const char *without_prefix(const char *name, const char *prefix)

@@ -7,8 +7,8 @@
  *
  *     it defines     __wrap_F    calls of the runtime's function F, if there is one, come here
  *     it refers to   __real_F    the runtime's F, without the wrapper
- *                    a service   one of the engine's functions listed below, called as cheaply as malloc
- *                    any other   the runtime's function or variable; NULL if that is missing and it is weak
+ *                    a service   an engine function, listed below or in services.h; as cheap to call as
+ * malloc any other   the runtime's function or variable; NULL if that is missing and it is weak
  */
 #pragma once
 
@@ -19,6 +19,13 @@ struct agent_service {
     const char *name;
     replacement *function;
 };
+
+/* How a service ends. */
+static inline bool service_returns(struct cpu *cpu, uint64_t result)
+{
+    cpu->gpr[RAX] = result;
+    return true;
+}
 
 struct agent {
     const char *runtime; /* its name, for messages */

@@ -3,7 +3,8 @@
  * replacement. */
 #pragma once
 
-#include "translate/traces.h"
+#include "report/report.h"
+#include "runtimes/agent.h"
 
 struct managed_object {
     guest_addr address;
@@ -27,10 +28,30 @@ struct heap_listener {
     void (*moved)(guest_addr from, guest_addr to);
     /* Only libgc tells of each object that dies or is freed. */
     void (*reclaimed)(const struct managed_object *object);
-    /* Keeps dead objects from being reused for a while, and says which may be touched. */
+    /* For a tool that checks: dead objects are then kept from reuse for a while, and their use is an error.
+     */
     void (*set_accessible)(guest_addr start, size_t size, bool is_accessible);
+    /* At the program's end, for a leak check: no live object lies in the range. */
+    void (*garbage)(guest_addr start, size_t size);
     void (*collected)(const struct collection *collection);
 };
 
 /* The tool's. Set it before the guest runs: runtimes report only what is listened to. */
 extern struct heap_listener heap_listener;
+
+/* --- For runtimes. --- */
+
+/* Those of services.h, which every agent may use. */
+extern const struct agent_service collection_services[];
+extern const size_t collection_service_count;
+
+/* The collection that the calling thread is making, or else the latest. Never NULL once one has begun. */
+const struct collection *collection_at_hand(void);
+/* Adds "`what` by GC #3, ..." and the collection's stack. */
+void collection_describe(struct error *error, const struct collection *collection, const char *what);
+
+/* Offers a function to --gc-at. */
+void collections_note_function(const char *name, guest_addr entry);
+void collections_note_object(struct object *object);
+/* At the end: warns of options that forced nothing. */
+void collections_finish(void);

@@ -1,10 +1,13 @@
 /* Passes the core's events on to the runtimes that the process has. */
 #include <string.h>
 
+#include "runtimes/boehm/boehm.h"
+#include "runtimes/collections.h"
+#include "runtimes/mono/mono.h"
 #include "runtimes/runtime.h"
 
 /* Ends with NULL. */
-static const struct runtime *const runtimes[] = {NULL};
+static const struct runtime *const runtimes[] = {&boehm_runtime, &mono_runtime, NULL};
 
 static _Atomic unsigned present; /* a bit for each */
 PER_THREAD bool thread_is_collecting;
@@ -28,6 +31,7 @@ static void object_loaded(struct object *object)
             present |= 1U << i;
             traces_interpreter = interpreted_frames;
         }
+    collections_note_object(object);
 }
 
 static void thread_named(const char *name)
@@ -53,12 +57,19 @@ static bool client_request(const uint64_t words[6], uint64_t *answer)
     return symbols_role_at(vcpu.cpu.rip) >= ROLE_RUNTIME;
 }
 
+static void finish(int fatal_signal)
+{
+    (void)fatal_signal;
+    collections_finish();
+}
+
 const struct tool runtime_hooks = {
     .name = "runtimes",
     .object_loaded = object_loaded,
     .thread_named = thread_named,
     .after_syscall = after_syscall,
     .client_request = client_request,
+    .finish = finish,
 };
 
 bool runtimes_are_present(void)
@@ -90,15 +101,21 @@ bool runtimes_collect(void)
     return false;
 }
 
-/* Code that allocates only because it was asked to. Replacements lie in no object. */
+static bool is_in(code_ref ref, const char *soname)
+{
+    const struct object *object = object_of(ref);
+    return object && pattern_matches(soname, object_soname(object));
+}
+
+/* Code that allocates only because it was asked to. Some replacements lie in no object. */
 static bool is_system_code(code_ref ref)
 {
-    static const char *const sonames[] = {"libc.so*", "libc.musl*", "ld-*", "libpthread.so*", "libdl.so*"};
-    const struct object *object = object_of(ref);
-    for (size_t i = 0; object && i < COUNT_OF(sonames); i++)
-        if (pattern_matches(sonames[i], object_soname(object)))
+    static const char *const sonames[] = {"libc.so*",       "libc.musl*", "ld-*",
+                                          "libpthread.so*", "libdl.so*",  "libstdc++.so*"};
+    for (size_t i = 0; i < COUNT_OF(sonames); i++)
+        if (is_in(ref, sonames[i]))
             return true;
-    return !object;
+    return !object_of(ref);
 }
 
 static bool allocates_for_program(code_ref ref)
@@ -107,13 +124,24 @@ static bool allocates_for_program(code_ref ref)
     return code && code->allocates_for_program;
 }
 
-bool runtimes_own_stack(trace_id stack)
+/* The index of the frame on whose behalf the innermost ones run, or `count`. */
+static size_t responsible_frame(const code_ref *frames, size_t count)
 {
-    size_t count, at = 0;
-    const code_ref *frames = trace_frames(present ? stack : 0, &count);
+    size_t at = 0;
     while (at < count && symbols_role(frames[at]) == ROLE_NATIVE && is_system_code(frames[at]))
         at++;
-    if (at == count || symbols_role(frames[at]) < ROLE_RUNTIME)
+    return at;
+}
+
+bool runtimes_own_stack(trace_id stack)
+{
+    size_t count;
+    const code_ref *frames = trace_frames(present ? stack : 0, &count);
+    size_t at = responsible_frame(frames, count);
+    /* A stack from deep in dlopen has no room for the caller, which is nearly always the runtime. */
+    if (at == count)
+        return count > 1 && count >= (size_t)options.num_callers && is_in(frames[1], "ld-*");
+    if (symbols_role(frames[at]) < ROLE_RUNTIME)
         return false;
     return !allocates_for_program(frames[at]) && !(at + 1 < count && allocates_for_program(frames[at + 1]));
 }

@@ -114,11 +114,14 @@ static struct bucket *make_bucket(guest_addr address)
 #define FOR_EACH_BUCKET(at, start, end)                                                                      \
     for (guest_addr at = align_down(start, 1 << BUCKET_SHIFT); (at) < (end); (at) += 1 << BUCKET_SHIFT)
 
-static struct range *live_in(const struct bucket *bucket, guest_addr start, guest_addr end)
+/* The newest that overlaps, among the named ranges or among all. */
+static struct range *newest_in(const struct bucket *bucket, guest_addr start, guest_addr end, bool named)
 {
-    for (const struct link *link = bucket ? bucket->live : NULL; link; link = link->next)
-        if (link->range->code.start < end && start < link->range->code.start + link->range->code.size)
+    for (const struct link *link = bucket ? bucket->live : NULL; link; link = link->next) {
+        const struct generated_code *code = &link->range->code;
+        if (code->start < end && start < code->start + code->size && (code->place || !named))
             return link->range;
+    }
     return NULL;
 }
 
@@ -139,12 +142,12 @@ static void retire(struct range *range)
     generated_epoch += range->is_referenced;
 }
 
-static void retire_within(guest_addr start, guest_addr end)
+static void retire_within(guest_addr start, guest_addr end, bool named)
 {
     for (size_t i = 0; i < used_regions.count; i++) {
         guest_addr region = used_regions.items[i] << REGION_SHIFT;
         FOR_EACH_BUCKET (at, MAX(start, region), MIN(end, region + (1 << REGION_SHIFT)))
-            for (struct range *range; (range = live_in(bucket_at(at), start, end));)
+            for (struct range *range; (range = newest_in(bucket_at(at), start, end, named));)
                 retire(range);
     }
 }
@@ -154,7 +157,7 @@ void generated_remove(guest_addr start, size_t length)
     if (!regions)
         return;
     symbols_lock();
-    retire_within(start, start + length);
+    retire_within(start, start + length, false);
     symbols_unlock();
 }
 
@@ -168,7 +171,7 @@ void generated_add(const struct generated_code *code)
     if (code->line_count)
         range->code.lines = memcpy(range + 1, code->lines, code->line_count * sizeof *code->lines);
     symbols_lock();
-    retire_within(code->start, end);
+    retire_within(code->start, end, true);
     FOR_EACH_BUCKET (at, code->start, end)
         range->generation = MAX(range->generation, make_bucket(at)->next_generation);
     FOR_EACH_BUCKET (at, code->start, end) {
@@ -182,12 +185,12 @@ void generated_add(const struct generated_code *code)
 
 const struct generated_code *generated_at(guest_addr pc)
 {
-    return (const struct generated_code *)live_in(bucket_at(pc), pc, pc + 1);
+    return (const struct generated_code *)newest_in(bucket_at(pc), pc, pc + 1, false);
 }
 
 code_ref generated_ref(guest_addr pc)
 {
-    struct range *range = live_in(bucket_at(pc), pc, pc + 1);
+    struct range *range = newest_in(bucket_at(pc), pc, pc + 1, false);
     if (!range || !range->code.place)
         return 0;
     range->is_referenced = true;
@@ -198,16 +201,17 @@ const struct generated_code *generated_of(code_ref ref)
 {
     guest_addr pc = code_ref_address(ref);
     const struct bucket *bucket = bucket_at(pc);
-    const struct range *live = live_in(bucket, pc, pc + 1);
+    const struct range *live = newest_in(bucket, pc, pc + 1, false);
     uint16_t generation = ref >> CODE_REF_SHIFT;
     if (!(ref & GENERATED_REF)) {
         const struct object *object = live ? object_of(ref) : NULL;
         return object && !object->is_loaded ? NULL : (const struct generated_code *)live;
     }
-    if (live && live->generation == generation)
+    if (live && live->code.place && live->generation == generation)
         return &live->code;
     for (const struct link *link = bucket ? bucket->retired : NULL; link; link = link->next_retired)
-        if (link->range->generation == generation && pc - link->range->code.start < link->range->code.size)
+        if (link->range->code.place && link->range->generation == generation &&
+            pc - link->range->code.start < link->range->code.size)
             return &link->range->code;
     return NULL;
 }
@@ -289,6 +293,9 @@ bool generated_add_frames(code_ref ref, frame_list *frames)
     const struct source_place *place = code ? place_at(code, pc - code->start) : NULL;
     if (ref & GENERATED_REF && pc - PLACES_START < numbered_places.count)
         place = &numbered_places.items[pc - PLACES_START]->place;
+    static const struct source_place trampoline = {.function = "(trampoline)"};
+    if (!place && code && code->role == ROLE_STUB && !object_of(ref))
+        place = &trampoline;
     for (const struct source_place *each = place; each; each = each->inlined_into) {
         struct frame frame = {.address = pc, .offset = code ? pc - code->start : 0};
         set_source(&frame, each);

@@ -48,7 +48,8 @@ struct generated_code {
     size_t line_count;
 };
 
-/* Enters the range, and retires whatever overlaps it. Stacks recorded there earlier get its names too. */
+/* Enters the range, retires the named ones that overlap it, and hides those parts of the others. Stacks
+ * recorded there earlier get its names too. */
 void generated_add(const struct generated_code *code);
 /* Retires the ranges that overlap this one. The core does so for whatever the guest unmaps. */
 void generated_remove(guest_addr start, size_t length);

@@ -108,8 +108,6 @@ Dwarf_Die unit_contents(Dwarf_Die *unit);
 
 const struct span *image_function_at(struct image *image, uint64_t address);
 const struct span *image_data_at(struct image *image, uint64_t address);
-/* `name` itself if it is not mangled. */
-const char *demangle(const char *name);
 
 /* --- source.c --- */
 

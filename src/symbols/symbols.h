@@ -81,6 +81,9 @@ typedef ARRAY(struct frame) frame_list;
  */
 const struct frame *symbols_describe(code_ref ref, size_t *count);
 
+/* `name` itself if it is not mangled; else a string that the caller may free. */
+const char *demangle(const char *name);
+
 /* The data symbol that holds `address`, and the offset into it. NULL if there is none. */
 const char *symbols_data_name(guest_addr address, size_t *offset);
 

@@ -122,6 +122,7 @@ struct choice {
     code_ref frames[2 * MAX_DEPTH + 1];
     size_t count, uncounted;
     bool ends_in_runtime, is_interpreted;
+    code_ref last_seen; /* the last frame seen, which serves if none is kept */
     struct interpreter_walk interpreter;
 };
 
@@ -146,14 +147,16 @@ static void choose_frame(struct choice *choice, const struct walk *walk, size_t 
 {
     code_ref ref = symbols_ref(walk->pc);
     enum code_role role = symbols_role(ref);
+    bool is_innermost = !choice->count && !choice->last_seen;
+    choice->last_seen = ref;
     if (role == ROLE_AGENT || (role == ROLE_INTERPRETER && choose_interpreted(choice, *walk, limit)))
         return;
-    if (role <= ROLE_MANAGED || role == ROLE_INTERPRETER || !choice->count || options.show_runtime) {
+    if (role <= ROLE_MANAGED || role == ROLE_INTERPRETER || is_innermost || options.show_runtime) {
         choice->frames[choice->count] = ref;
         choice->count = merge_cycle(choice->frames, choice->count + 1);
         choice->uncounted = MIN(choice->uncounted, choice->count);
         choice->ends_in_runtime = false;
-    } else if (role != ROLE_STUB) {
+    } else if (role != ROLE_STUB && choice->count) {
         choice->count += !choice->ends_in_runtime;
         choice->uncounted += !choice->ends_in_runtime;
         choice->frames[choice->count - 1] = ref;
@@ -166,19 +169,30 @@ struct walked {
     size_t callers; /* how many the trace depends on; SIZE_MAX if it depends on more than the call stack */
 };
 
-__attribute__((noinline)) static struct walked walk_and_intern(const struct vcpu *thread, guest_addr pc)
+__attribute__((noinline)) static struct walked choose_and_intern(const struct vcpu *thread, struct walk walk)
 {
     struct choice choice;
-    choice.count = choice.uncounted = choice.ends_in_runtime = choice.is_interpreted = 0;
+    choice.count = choice.uncounted = choice.last_seen = choice.ends_in_runtime = choice.is_interpreted = 0;
     choice.interpreter = (struct interpreter_walk){.thread = thread};
     size_t callers = 0, limit = MIN(options.num_callers, MAX_DEPTH);
-    struct walk walk = start_walk(thread, pc);
     do
         choose_frame(&choice, &walk, limit);
     while (choice.count - choice.uncounted < limit && (callers++, walk_to_caller(&walk)));
     if (!choice.count)
-        choice.frames[choice.count++] = symbols_ref(pc);
+        choice.frames[choice.count++] = choice.last_seen;
     return (struct walked){intern(choice.frames, choice.count), choice.is_interpreted ? SIZE_MAX : callers};
+}
+
+static struct walked walk_and_intern(const struct vcpu *thread, guest_addr pc)
+{
+    return choose_and_intern(thread, start_walk(thread, pc));
+}
+
+trace_id trace_of_caller(void)
+{
+    struct walk walk = start_walk(&vcpu, vcpu.cpu.rip);
+    walk_to_caller(&walk);
+    return choose_and_intern(&vcpu, walk).trace;
 }
 
 __attribute__((noinline)) static void note_memo_miss(void)

@@ -13,6 +13,9 @@ trace_id trace_here(guest_addr pc);
 struct vcpu;
 trace_id trace_of(struct vcpu *stopped, guest_addr pc);
 
+/* At the entry of a function: the calling thread's stack from the call outwards. */
+trace_id trace_of_caller(void);
+
 trace_id trace_of_one_frame(guest_addr pc);
 
 struct stack_frame {

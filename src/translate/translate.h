@@ -110,5 +110,8 @@ void translate_bypass(guest_addr stub, guest_addr entry);
 void translate_watch(guest_addr pc, void (*watcher)(void));
 void translate_forget_replacements(guest_addr start, size_t length);
 
+/* If it is set before any code runs, it is called before and after each atomic instruction. */
+extern void (*translate_at_atomics)(guest_addr pc);
+
 /* Logs the figures of --stats=yes. */
 void translate_log_stats(void);

@@ -5,6 +5,7 @@
 #include "base/lock.h"
 #include "linux/mappings.h"
 #include "linux/threads.h"
+#include "runtimes/runtime.h"
 #include "tools/memcheck/heap/custom.h"
 #include "tools/memcheck/heap/heap.h"
 
@@ -243,8 +244,8 @@ static bool describe_mapping(struct error *error, guest_addr address)
 
 void describe_address(struct error *error, guest_addr address)
 {
-    if (describe_named_range(error, address) || describe_block(error, address) ||
-        describe_global(error, address) || describe_stack(error, address) ||
+    if (describe_named_range(error, address) || runtimes_describe_address(error, address) ||
+        describe_block(error, address) || describe_global(error, address) || describe_stack(error, address) ||
         describe_section(error, address) || describe_mapping(error, address))
         return;
     error_note(error, "Address 0x%lx is not stack'd, malloc'd or (recently) free'd", address);

@@ -3,6 +3,8 @@
 #include "base/log.h"
 #include "linux/mappings.h"
 #include "report/report.h"
+#include "runtimes/collections.h"
+#include "runtimes/runtime.h"
 #include "tools/intercept.h"
 #include "tools/memcheck/errors.h"
 #include "tools/memcheck/heap/custom.h"
@@ -21,8 +23,31 @@ static void define_result(void)
     register_shadow.gpr[RAX] = 0;
 }
 
+static bool reports_leaks(void)
+{
+    return options.leak_check == LEAK_CHECK_FULL || report_wants_summaries() || options.json.file ||
+           options.xtree_memory != XTREE_MEMORY_NONE;
+}
+
+static void set_accessible(guest_addr start, size_t size, bool is_accessible)
+{
+    if (is_accessible)
+        shadow_set_defined(start, size);
+    else
+        shadow_set_no_access(start, size);
+}
+
+/* An undefined word is no root. */
+static void forget_garbage(guest_addr start, size_t size)
+{
+    shadow_set_undefined(start, size, 0);
+}
+
 static const struct instrumenter *init(void)
 {
+    heap_listener.set_accessible = set_accessible;
+    if (options.leak_check != LEAK_CHECK_NO && reports_leaks())
+        heap_listener.garbage = forget_garbage;
     static const struct interceptor interceptor = {checking_functions, string_function_for,
                                                    stacks_observe_makecontext, define_result};
     intercept_init(&interceptor);
@@ -93,6 +118,8 @@ static void faulted(bool guest_has_handler)
     const struct cpu *cpu = &vcpu.cpu;
     if (vcpu.fault.si_signo != SIGSEGV && vcpu.fault.si_signo != SIGBUS)
         return;
+    if (guest_has_handler && runtimes_expect_fault())
+        return;
     bool in_replacement = intercept_is_replaced(cpu->rip);
     if (!in_replacement && !mapped_length(cpu->rip, 1, PROT_EXEC)) {
         if (is_error(cpu->rip, PROT_EXEC, guest_has_handler))
@@ -110,12 +137,6 @@ static void faulted(bool guest_has_handler)
 }
 
 /* --- The end. --- */
-
-static bool reports_leaks(void)
-{
-    return options.leak_check == LEAK_CHECK_FULL || report_wants_summaries() || options.json.file ||
-           options.xtree_memory != XTREE_MEMORY_NONE;
-}
 
 static void exiting(void)
 {

@@ -149,6 +149,27 @@ static guest_addr check_bytes(struct builder *b, const uint8_t *copy, guest_addr
     return end;
 }
 
+/* --- Atomic instructions --- */
+
+void (*translate_at_atomics)(guest_addr pc);
+
+static bool is_atomic(const struct x86_form *form)
+{
+    return form->locked || (form->mnemonic == ZYDIS_MNEMONIC_XCHG && form->address.present);
+}
+
+static void tell_of_atomic(const struct callout *record)
+{
+    translate_at_atomics(record->pc);
+}
+
+static void build_atomic_call(struct builder *b)
+{
+    build_callout(b, &(struct callout){.function = tell_of_atomic, .pc = b->pc}, sizeof(struct callout));
+    if (instrumenter)
+        instrumenter->forget(b);
+}
+
 /* --- Blocks --- */
 
 /* Says whether control can run on to the next instruction. */
@@ -214,6 +235,9 @@ static struct block *translate_instructions(struct destination_key key, const st
         build_mark(&b, b.entry == TO_PLAIN || b.entry == TO_TOOL || b.entry == TO_TOOL_2);
         if (changeable && b.pc + b.now->insn.form->length > checked)
             checked = check_bytes(&b, copy, checked);
+        if (UNLIKELY(translate_at_atomics) && b.entry == TO_PLAIN &&
+            (is_atomic(b.now->insn.form) || (b.now > plan.insns && is_atomic(b.now[-1].insn.form))))
+            build_atomic_call(&b);
         b.instruction_start = cache_offset(b.code->at);
         if (!build_instruction(&b))
             return b.block;

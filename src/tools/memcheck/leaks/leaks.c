@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "report/report.h"
+#include "runtimes/runtime.h"
 #include "tools/memcheck/leaks/search.h"
 #include "tools/xtree.h"
 
@@ -54,6 +55,10 @@ static uint64_t key_of(trace_id stack, enum leak_kind kind)
 
 static void add_verdict(const struct verdict *verdict)
 {
+    if (!options.show_runtime && runtimes_own_stack(verdict->stack)) {
+        add_amount(&totals.runtime, verdict->size, 1);
+        return;
+    }
     uint64_t key = key_of(verdict->stack, verdict->kind), place = map_get(&record_of_key, key);
     if (!place) {
         ARRAY_PUSH(&records, (struct record){.key = key, .kind = verdict->kind, .stack = verdict->stack});
@@ -214,6 +219,10 @@ static void log_summary(enum leak_check depth, enum leak_delta delta)
     add_heuristic_lines(&text, delta);
     text_format(&text, "%18s: ", "suppressed");
     add_amount_line(&text, totals.suppressed, previous_totals.suppressed, delta);
+    if (totals.runtime.blocks) {
+        text_format(&text, "%18s: ", "the runtime's own");
+        add_amount_line(&text, totals.runtime, previous_totals.runtime, delta);
+    }
     if (depth != LEAK_CHECK_FULL && blocks)
         text_add(&text, "Rerun with --leak-check=full to see details of leaked memory\n");
     if (depth == LEAK_CHECK_FULL && totals.kinds[LEAK_REACHABLE].blocks &&

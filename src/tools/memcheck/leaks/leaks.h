@@ -12,6 +12,7 @@ enum leak_delta { LEAKS_ALL, LEAKS_INCREASED, LEAKS_CHANGED, LEAKS_NEW, LEAK_DEL
 
 struct leak_totals {
     struct amount kinds[LEAK_KIND_COUNT], suppressed;
+    struct amount runtime; /* what a managed runtime allocated for itself, of whatever kind */
     struct amount by_heuristic[HEURISTIC_COUNT]; /* parts of kinds[LEAK_REACHABLE] */
 };
 

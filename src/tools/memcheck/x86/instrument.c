@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/options.h"
+#include "symbols/generated.h"
 #include "tools/memcheck/x86/instrumenting.h"
 
 enum { CALLER_SAVED = 1 << RAX | 1 << RCX | 1 << RDX | 1 << RSI | 1 << RDI | 0xf << R8 };
@@ -108,6 +109,9 @@ static void instrument(struct builder *b)
         if (options.track_origins)
             name_red_zone(b);
         bool may_carry = b->entry != TO_STEP && options.undef_value_errors;
+        /* The exact rules know whether a runtime's load is a collector's. */
+        if (expected && effects->reads_memory && symbols_role_at(b->pc) >= ROLE_RUNTIME)
+            may_carry = false;
         if (!may_carry || !carry_instruction(b, effects, expected)) {
             if (expected || b->entry == TO_STEP || needs_exact_rules(insn->form, effects))
                 call_exact_rules(b, effects);
@@ -145,11 +149,6 @@ static void return_from_replacement(struct builder *b)
         emit_store_constant(b->code, 8, mem_thread(&register_shadow.gpr[__builtin_ctz(rest)]), 0);
     b->state &= ~CALLER_SAVED;
     paint_return_slot(b, 8);
-}
-
-static void stack_died(guest_addr start, guest_addr end)
-{
-    shadow_set_undefined(start, end - start, 0);
 }
 
 static void stack_switched(void)

@@ -183,6 +183,18 @@ static bool red_zone_survives(const struct builder *b, bool steps_far)
     return steps_far;
 }
 
+/* The low half of the address that follows the latest load of rsp whose red zone is then read. */
+static PER_THREAD uint32_t red_zone_read_at;
+
+void stack_died(guest_addr start, guest_addr end)
+{
+    if (end == vcpu.cpu.gpr[RSP] && red_zone_read_at == (uint32_t)vcpu.cpu.rip) {
+        red_zone_written_at = end;
+        end -= MIN(end - start, RED_ZONE_BYTES);
+    }
+    shadow_set_undefined(start, end - start, 0);
+}
+
 void paint_return_slot(struct builder *b, unsigned bytes)
 {
     paint_dead(b, bytes);
@@ -233,6 +245,8 @@ void follow_stack(struct builder *b, const struct effects *effects)
         if (options.track_origins && form->mnemonic == ZYDIS_MNEMONIC_SUB &&
             form->operands[1].kind == OPERAND_GPR)
             call_to_paint(b, 0, 0, form->operands[1].reg, stack_origin(b->pc));
+        if (red_zone_survives(b, false))
+            emit_store_constant(b->code, 4, mem_thread(&red_zone_read_at), (int32_t)(b->pc + form->length));
         known.has_frame = known.red_zone_noted = false;
         forget_clean_ranges(EVERYTHING);
     }

@@ -93,6 +93,8 @@ bool is_stack_store(struct builder *b, struct mem guest);
 void check_red_zone(struct builder *b, bool expected);
 /* Paints what the instruction kills, and follows rsp and rbp. */
 void follow_stack(struct builder *b, const struct effects *effects);
+/* The instrumenter's hook. */
+void stack_died(guest_addr start, guest_addr end);
 void paint_return_slot(struct builder *b, unsigned bytes);
 void paint_after_stack_load(struct builder *b);
 /* Under --track-origins, gives the instruction's function as the origin of a red zone that it starts to use.

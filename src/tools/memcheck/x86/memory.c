@@ -3,6 +3,7 @@
 
 #include "base/options.h"
 #include "linux/mappings.h"
+#include "runtimes/runtime.h"
 #include "tools/intercept.h"
 #include "tools/memcheck/errors.h"
 #include "tools/memcheck/x86/trial.h"
@@ -13,8 +14,16 @@ static bool is_atomic(const struct step *step)
     return step->form->locked || step->plan->row.rule == RULE_EXCHANGE;
 }
 
+/* A conservative collector reads whatever might be a pointer, and dead objects are its own. */
+static bool is_collector(const struct step *step)
+{
+    return role_is_collector(symbols_role_at(step->insn->pc));
+}
+
 void report_access(struct step *step, guest_addr address, size_t size, bool is_write)
 {
+    if (is_collector(step) && (!is_write || address < ARENA_START))
+        return;
     if (step->trial) {
         step->trial->failed = true;
         return;
@@ -124,7 +133,7 @@ void load_undefined(struct step *step, guest_addr address, size_t size, uint8_t 
     }
     if (UNLIKELY(step->trial))
         trial_overlay(step->trial, address, size, undefined, false);
-    if (!options.undef_value_errors)
+    if (!options.undef_value_errors || is_collector(step))
         memset(undefined, 0, size);
 }
 
@@ -132,6 +141,8 @@ uint64_t load_word_undefined(struct step *step, guest_addr address, size_t size)
 {
     uint64_t undefined;
     if (LIKELY(is_plain_word(step, address, size, &undefined) && options.undef_value_errors)) {
+        if (undefined && is_collector(step))
+            return 0;
         if (undefined && options.track_origins)
             note_origin(step, *origin_of(address + __builtin_ctzl(undefined) / 8));
         return undefined;

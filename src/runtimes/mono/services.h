@@ -1,0 +1,29 @@
+/* What the agent for Mono asks of the engine. */
+#pragma once
+
+#include "runtimes/services.h"
+
+struct mono_method_code {
+    const void *start;
+    size_t size;
+    const char *name; /* as mono_method_full_name gives it */
+    const char *assembly;
+    bool is_in_corlib;
+};
+
+/* One line of the method that this thread will announce next. They may come in any order. */
+void vigil_method_line(uint32_t offset, const char *path, uint32_t line);
+/* Returns the delegate for which native code will call this method, if it is such a thunk; else NULL. */
+void *vigil_method_compiled(const struct mono_method_code *method);
+
+/* `type` is what vigil_type_named gave. */
+void vigil_object_allocated(const void *object, size_t size, const void *type, bool is_delegate);
+void vigil_objects_moved(const void *const *pairs, size_t count);
+/* The engine's lasting name for a class. With a NULL `name` it only looks, and gives NULL for a new class. */
+const void *vigil_type_named(const void *klass, const char *name);
+
+/* The thunk announced last on this thread lives as long as the delegate that `handle` tells of. */
+void vigil_delegate_passed(uintptr_t handle, const void *type);
+/* Gives the handle of each delegate that is still thought to live, and then 0. `has_died` is the verdict on
+ * the previous one. */
+uintptr_t vigil_next_delegate(bool has_died);
