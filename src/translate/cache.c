@@ -289,7 +289,7 @@ const uint8_t *exit_emit(enum condition condition, struct exit exit)
 
 static const uint8_t **slot_of(const struct block *door)
 {
-    return &branch_table(door->transfer)[door->pc % BRANCH_TABLE_SLOTS];
+    return &branch_table(door->transfer)[(door->pc + door->state) % BRANCH_TABLE_SLOTS];
 }
 
 static const uint8_t *door_or_miss(uint32_t number, enum transfer kind)

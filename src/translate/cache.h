@@ -40,6 +40,7 @@ enum transfer {
     EXIT_CALL_ORIGINAL,
     EXIT_WATCHED,
     EXIT_RETURN, /* one that the call stack did not foresee */
+    EXIT_HOT_JUMP,
     EXIT_STACK_MOVED,
     EXIT_CODE_CHANGED,
     EXIT_UNFETCHABLE,

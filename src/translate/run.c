@@ -131,7 +131,7 @@ static struct destination_key branch_destination(enum transfer transfer)
     uint64_t tagged = vcpu.branch_target;
     guest_addr pc = tagged & ((1UL << STATE_TAG_SHIFT) - 1);
     if (pc != tagged && (!instrumenter || (pc >= GUEST_END && region_at(pc).kind < CODE_STABLE)))
-        return (struct destination_key){tagged, instrumenter ? instrumenter->current_state() : 0, transfer};
+        return (struct destination_key){tagged, 0, transfer};
     return (struct destination_key){pc, tagged >> STATE_TAG_SHIFT, transfer};
 }
 
@@ -277,6 +277,11 @@ static int take_exit(const struct exit *exit, const uint8_t **code)
     case EXIT_RETURN:
         cpu->rip = branch_destination(TO_PLAIN).pc;
         calls_returned();
+        return KEEP_RUNNING;
+    case EXIT_HOT_JUMP:
+        cache_lock();
+        cpu->rip = note_hot_jump(cpu->rip);
+        cache_unlock();
         return KEEP_RUNNING;
     case EXIT_STACK_MOVED:
         calls_stack_moved(vcpu.previous_sp);

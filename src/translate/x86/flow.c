@@ -11,6 +11,7 @@ enum { LANDING_COMPARE_BYTES = 7, COMPARE_IMMEDIATE = 0x81, COMPARE_INERT = 0x39
  * the right frame was popped. The second puts the frame back and asks the dispatcher. */
 static const uint8_t *return_elsewhere, *return_unforeseen;
 static struct map lasting_landings;
+static struct map usual_targets; /* by the address of a jump through a fixed slot */
 
 static struct mem call_top(void)
 {
@@ -20,6 +21,11 @@ static struct mem call_top(void)
 static struct mem branch_target(void)
 {
     return mem_thread(&vcpu.branch_target);
+}
+
+static struct mem target_state(void)
+{
+    return mem_offset(branch_target(), STATE_TAG_SHIFT / 8);
 }
 
 static void jump_through_table(struct code *code)
@@ -46,6 +52,7 @@ void flow_init(void)
     emit_reg(code, OP_CMP, 8, RCX, RSP);
     emit_jump(code, IF_NOT_EQUAL, put_back);
     emit_load_extended(code, 2, RCX, branch_target());
+    emit_mem(code, OP_ADD, 2, RCX, target_state());
     jump_through_table(code);
 }
 
@@ -132,10 +139,9 @@ static void push_as_data(struct builder *b, guest_addr address)
     b->pushed = 0;
 }
 
-static void tag_target(struct builder *b)
+static void swap_rcx_bytes(struct code *code)
 {
-    if (b->state)
-        emit_store_constant(b->code, 2, mem_offset(branch_target(), STATE_TAG_SHIFT / 8), (int16_t)b->state);
+    EMIT(code, 0x48, 0x0f, 0xc9);
 }
 
 /* Puts the operand in vcpu.branch_target, and its slot's number in rcx. */
@@ -148,16 +154,69 @@ static void prepare_indirect(struct builder *b)
         emit_mem(b->code, OP_LOAD, 8, RCX, build_address(b));
         give_back(b, ~(1 << RCX));
     }
-    emit_mem(b->code, OP_STORE, 8, target, branch_target());
-    tag_target(b);
-    emit_reg(b->code, OP_MOVZX_WORD, 4, RCX, target);
+    if (!b->state) {
+        emit_mem(b->code, OP_STORE, 8, target, branch_target());
+        emit_reg(b->code, OP_MOVZX_WORD, 4, RCX, target);
+        return;
+    }
+    /* The state goes in by way of the register: a door could not load the word quickly after two stores. */
+    emit_reg(b->code, OP_LOAD, 8, RCX, target);
+    swap_rcx_bytes(b->code);
+    EMIT(b->code, 0x66, 0xb9, b->state >> 8, b->state & 0xff); /* mov cx */
+    swap_rcx_bytes(b->code);
+    emit_mem(b->code, OP_STORE, 8, RCX, branch_target());
+    emit_mem(b->code, OP_LEA, 4, RCX, mem_at(RCX, b->state));
+    emit_reg(b->code, OP_MOVZX_WORD, 4, RCX, RCX);
 }
 
 void build_tagged_jump(struct builder *b)
 {
+    enum gpr state = borrow(b, 1 << RCX);
     borrow_this(b, RCX);
     emit_load_extended(b->code, 2, RCX, branch_target());
+    emit_load_extended(b->code, 2, state, target_state());
+    emit_mem(b->code, OP_LEA, 4, RCX, (struct mem){.base = RCX, .index = (int8_t)state, .scale = 1});
+    emit_reg(b->code, OP_MOVZX_WORD, 4, RCX, RCX);
+    give_back(b, 1 << state);
     jump_through_table(b->code);
+}
+
+/* A jump through the global offset table keeps to one target. Once it has run often, it is made again with a
+ * direct jump to that target in front. */
+static void guess_target(struct builder *b)
+{
+    enum { JUMPS_BEFORE_GUESS = 200 };
+    const struct x86_insn *insn = &b->now->insn;
+    if (!insn->form->address.rip_relative || insn->form->segment || b->flags_live)
+        return;
+    guest_addr usual = map_get(&usual_targets, insn->pc);
+    if (!usual) {
+        emit_alu_mem(b->code, ALU_SUB, 8, literal(JUMPS_BEFORE_GUESS), 1);
+        build_exit(b, IF_NEGATIVE, EXIT_HOT_JUMP, insn->pc, b->state);
+        return;
+    }
+    struct mem slot = build_address(b);
+    if (fits_int32((int64_t)usual)) {
+        emit_alu_mem(b->code, ALU_CMP, 8, slot, (int32_t)usual);
+    } else {
+        enum gpr value = borrow(b, 0);
+        emit_load_constant(b->code, value, usual);
+        emit_mem(b->code, OP_CMP, 8, value, slot);
+    }
+    give_back(b, EVERYTHING);
+    build_exit(b, IF_EQUAL, TO_PLAIN, usual, b->state);
+}
+
+guest_addr note_hot_jump(guest_addr pc)
+{
+    struct x86_insn insn;
+    if (x86_decode(guest_pointer(pc), MAX_INSN_BYTES, pc, &insn) != DECODED ||
+        !insn.form->address.rip_relative)
+        return pc;
+    guest_addr target = *(const guest_addr *)guest_pointer(insn.disp);
+    map_put(&usual_targets, pc, target ? target : 1);
+    blocks_invalidate(pc, 1);
+    return target;
 }
 
 void build_return(struct builder *b, unsigned extra_bytes)
@@ -212,6 +271,7 @@ bool build_transfer(struct builder *b)
         build_exit(b, ALWAYS, TO_PLAIN, insn->imm, b->state);
         return false;
     case FLOW_JUMP_INDIRECT:
+        guess_target(b);
         prepare_indirect(b);
         jump_through_table(b->code);
         return false;
@@ -246,26 +306,27 @@ bool build_transfer(struct builder *b)
 
 /* --- Prologues --- */
 
-/* Leaves rcx 0 if this part of vcpu.branch_target has the value. Spares the flags. */
-static void subtract_from_target(struct code *code, unsigned offset, unsigned size, uint32_t value)
+static void subtract_from_rcx(struct code *code, int64_t value)
 {
-    emit_mem(code, OP_LOAD, size, RCX, mem_offset(branch_target(), offset));
-    emit_mem(code, OP_LEA, size, RCX, mem_at(RCX, (int32_t)-value));
+    for (int64_t part; value; value -= part) {
+        part = MAX(MIN(value, INT32_MAX), -INT32_MAX);
+        emit_mem(code, OP_LEA, 8, RCX, mem_at(RCX, -part));
+    }
 }
 
-/* Returns the jump to the next door. */
+/* Returns the jump to the next door. It subtracts a half at a time, which spares the flags. */
 static uint8_t *check_jump_target(struct code *code, uint64_t tagged)
 {
-    bool small = tagged <= INT32_MAX;
-    subtract_from_target(code, 0, small ? 8 : 4, tagged);
+    int64_t low = (int32_t)tagged;
+    uint32_t high = __builtin_bswap64(tagged - low);
+    emit_mem(code, OP_LOAD, 8, RCX, branch_target());
+    subtract_from_rcx(code, low);
+    if (high) {
+        swap_rcx_bytes(code);
+        subtract_from_rcx(code, high);
+    }
     uint8_t *matched = emit_skip(code, IF_RCX_ZERO), *miss = emit_jump(code, ALWAYS, code->at);
     end_skip(code, matched);
-    if (!small) {
-        subtract_from_target(code, 4, 4, tagged >> 32);
-        matched = emit_skip(code, IF_RCX_ZERO);
-        EMIT(code, 0xeb, miss - 1 - (code->at + 2));
-        end_skip(code, matched);
-    }
     return miss;
 }
 

@@ -17,6 +17,9 @@ void build_return(struct builder *b, unsigned extra_bytes);
 /* Jumps to vcpu.branch_target, which has its state in the top bits. */
 void build_tagged_jump(struct builder *b);
 
+/* For EXIT_HOT_JUMP: has the jump at `pc` made again for the target that it now has, and returns that. */
+guest_addr note_hot_jump(guest_addr pc);
+
 /* What a TO_CALLEE block or a door does before the code at its address. */
 void build_prologue(struct builder *b);
 
