@@ -10,6 +10,7 @@
 typedef uint64_t guest_addr;
 
 #define PAGE_BYTES 4096UL
+#define HUGE_PAGE_BYTES (2UL << 20)
 
 /* Objects go below this where they fit: their RIP-relative operands then become absolute ones. */
 #define LOW_OBJECTS_END (1UL << 30)

@@ -19,8 +19,6 @@
 #include "linux/wrappers.h"
 #include "translate/traces.h"
 
-#define HUGE_PAGE_BYTES (2UL << 20)
-
 enum { ADVICE_DONTNEED_LOCKED = 24, ADVICE_GUARD_INSTALL = 102 };
 
 DEFINE_LOCK(paths_lock, RANK_LEAF)

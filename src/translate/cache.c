@@ -15,7 +15,6 @@
 #define STUB_AREA_BYTES (512 * MEGABYTE)
 #define CODE_BYTES (1024 * MEGABYTE)
 #define CODE_START (DATA_BYTES + STUB_AREA_BYTES)
-#define HUGE_PAGE_BYTES (2 * MEGABYTE)
 /* Invalidated code is reclaimed once there is this much of it, and more of it than of the rest. */
 #define DEAD_CODE_LIMIT (32 * MEGABYTE)
 

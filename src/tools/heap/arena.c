@@ -5,7 +5,6 @@
 
 enum {
     BIN_COUNT = 32,
-    HUGE_PAGE_BYTES = 2 << 20,
     SMALL_METADATA_BYTES = 512 << 10,
 };
 #define METADATA_BYTES ((DENSE_ARENA_END - ARENA_START) / 2)

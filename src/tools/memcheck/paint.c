@@ -182,11 +182,24 @@ static size_t template_threshold(guest_addr start)
     return start >= DENSE_ARENA_END ? FRESH_PAGES_FROM : TEMPLATE_FROM;
 }
 
+/* Gives back the huge pages that become all 0. Reading them then costs no memory. */
+static void zero_dense(uint8_t *to, size_t length)
+{
+    size_t head = -(uintptr_t)to % HUGE_PAGE_BYTES, body = align_down(length - head, HUGE_PAGE_BYTES);
+    memset(to, 0, head);
+    if (madvise(to + head, body, MADV_DONTNEED) != 0)
+        memset(to + head, 0, body);
+    memset(to + head + body, 0, length - head - body);
+}
+
 void paint_shadow(guest_addr start, size_t length, uint8_t value)
 {
     uint8_t *to = shadow_of(start);
     if (start >= ARENA_START && start < DENSE_ARENA_END) {
-        memset(to, value, length);
+        if (!value && length >= 2 * HUGE_PAGE_BYTES)
+            zero_dense(to, length);
+        else
+            memset(to, value, length);
         return;
     }
     if (length >= (value ? template_threshold(start) : FRESH_PAGES_FROM) && !is_dense(start, length)) {
@@ -198,6 +211,31 @@ void paint_shadow(guest_addr start, size_t length, uint8_t value)
         }
     }
     write_changes(to, length, value);
+}
+
+static bool is_huge_page_of(const uint8_t *page, uint8_t value)
+{
+    return first_other_byte(page, HUGE_PAGE_BYTES, value) == HUGE_PAGE_BYTES;
+}
+
+static bool map_huge_zeroes(uint8_t *page)
+{
+    if (!map_zeroes(page, HUGE_PAGE_BYTES))
+        return false;
+    madvise(page, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+    return true;
+}
+
+void paint_follow_fill(guest_addr address)
+{
+    uint8_t *page = (uint8_t *)align_down((uintptr_t)shadow_of(address), HUGE_PAGE_BYTES);
+    uint8_t *behind = page - HUGE_PAGE_BYTES, *ahead = page + HUGE_PAGE_BYTES;
+    if (!is_huge_page_of(behind, SHADOW_DEFINED) || !map_huge_zeroes(behind) || address < DENSE_ARENA_END ||
+        address >= GUEST_END - 2 * HUGE_PAGE_BYTES || !is_huge_page_of(ahead, SHADOW_UNDEFINED) ||
+        !map_huge_zeroes(ahead))
+        return;
+    memset(ahead, SHADOW_UNDEFINED, HUGE_PAGE_BYTES);
+    madvise(guest_pointer(align_down(address, HUGE_PAGE_BYTES)), HUGE_PAGE_BYTES, MADV_HUGEPAGE);
 }
 
 void paint_origins(guest_addr start, size_t length, origin_id origin)

@@ -42,6 +42,11 @@ void stacks_thread_started(const struct register_shadow *parent)
     paint_stack(vcpu.stack_low, sp, thread_count <= WHOLE_THREAD_STACKS);
 }
 
+bool stacks_thread_is_alone(void)
+{
+    return thread_count == 1;
+}
+
 void stacks_grown(guest_addr start, size_t length)
 {
     paint_stack(start, start + length, true);

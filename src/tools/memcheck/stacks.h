@@ -7,6 +7,7 @@
 /* `parent` is the creator's, or NULL. */
 void stacks_thread_started(const struct register_shadow *parent);
 void stacks_thread_ending(void);
+bool stacks_thread_is_alone(void);
 void stacks_grown(guest_addr start, size_t length);
 
 /* A replacement that paints the new stack and then declines. */

@@ -12,6 +12,7 @@ enum {
     MEDIUM_BELOW = 256 << 10,
     DENSE_ZEROED_BELOW = 1 << 20, /* a sparse zeroed block needs no painting at all */
     DENSE_BELOW = 64 << 20,
+    RETURNED_FROM = 16 << 20,
     /* These bound the memory spent on blocks that turn out to be untouched. */
     MEDIUM_BUDGET = 384 << 20,
     DENSE_BUDGET = 192 << 20,
@@ -108,10 +109,12 @@ void large_free(struct span *span, struct placed_block placed)
         arena_refresh(span->start, span->bytes);
     } else {
         dense_bytes -= size;
-        shadow_set_no_access(placed.start, size);
-        /* Natively such a block is unmapped, so a program need not undo its mprotect. */
-        if (mapped_length(span->start, span->bytes, PROT_READ | PROT_WRITE) < span->bytes)
+        /* Natively such a block is unmapped, so a program need not undo its mprotect. The memory of a very
+         * large one makes up for that of its shadow. */
+        if (size >= RETURNED_FROM ||
+            mapped_length(span->start, span->bytes, PROT_READ | PROT_WRITE) < span->bytes)
             arena_refresh(span->start, span->bytes);
+        shadow_set_no_access(placed.start, size);
         if (options.free_fill >= 0)
             memset(guest_pointer(placed.start), (int)options.free_fill, size);
     }

@@ -219,8 +219,8 @@ ALWAYS_INLINE void fill_bytes(uint8_t *to, uint8_t value, size_t length)
 OUT_OF_LINE void fill_exactly(guest_addr to, uint8_t value, size_t length, access_sizes sizes)
 {
     report_transfer(to, 0, length, sizes, 0);
-    memset(guest_pointer(to), value, length);
     shadow_define_accessible(to, length);
+    memset(guest_pointer(to), value, length);
 }
 
 ALWAYS_INLINE void fill(guest_addr to, uint8_t value, size_t length, access_sizes sizes)

@@ -5,6 +5,8 @@
 #include "base/log.h"
 #include "base/options.h"
 #include "symbols/generated.h"
+#include "tools/memcheck/paint.h"
+#include "tools/memcheck/stacks.h"
 #include "tools/memcheck/x86/instrumenting.h"
 
 enum { CALLER_SAVED = 1 << RAX | 1 << RCX | 1 << RDX | 1 << RSI | 1 << RDI | 0xf << R8 };
@@ -47,11 +49,22 @@ struct step_callout {
 
 static PER_THREAD block_state unexpected_state;
 
+/* A program that fills a large block leaves a shadow of zeroes behind it, which need take no memory. */
+static void reclaim_shadow(const struct x86_insn *insn)
+{
+    guest_addr address = x86_effective_address(insn, &vcpu.cpu);
+    if (address % HUGE_PAGE_BYTES < VECTOR_BYTES && address > ARENA_START + 2 * HUGE_PAGE_BYTES &&
+        address < GUEST_END && *shadow_of(address) == SHADOW_UNDEFINED && stacks_thread_is_alone())
+        paint_follow_fill(address);
+}
+
 static void take_step(const struct callout *callout)
 {
     const struct step_callout *step = (const struct step_callout *)callout;
     if (options.stats)
         steps_taken++;
+    if (step->insn.form->writes_memory)
+        reclaim_shadow(&step->insn);
     if (step_instruction(&step->insn))
         gate_leave_callout();
     if (!step->flags_matter)
@@ -131,7 +144,11 @@ static void clear_for_store(struct builder *b)
     unsigned bytes = effects_of(&b->now->insn)->memory_bytes;
     struct mem guest = build_address(b);
     borrow_flags(b);
-    require_accessible(b, guest, bytes, true, borrow(b, b->now->insn.form->gprs_used));
+    enum gpr scratch = borrow(b, b->now->insn.form->gprs_used);
+    emit_mem(b->code, OP_LEA, 4, scratch, guest);
+    emit_alu_reg(b->code, ALU_AND, 4, scratch, (int32_t)(HUGE_PAGE_BYTES - bytes));
+    bail_out(b, IF_EQUAL, TO_STEP); /* for reclaim_shadow */
+    require_accessible(b, guest, bytes, true, scratch);
     for (unsigned at = 0; at < bytes; at += piece_of(bytes - at))
         emit_store_constant(b->code, piece_of(bytes - at), mem_offset(shadow_operand(guest), at), 0);
     give_back(b, EVERYTHING);
