@@ -12,7 +12,8 @@ enum { SIZE = 1 << 16 };
 static sigjmp_buf back;
 static char *volatile live;
 
-static void handler(int sig) {
+static void handler(int sig)
+{
     memset(live, 'x', 3);
     live[3] = 0;
     puts(live);
@@ -20,7 +21,8 @@ static void handler(int sig) {
         siglongjmp(back, 1);
 }
 
-static void interrupt(void) {
+static void interrupt(void)
+{
     char below[8];
     live = below;
     raise(SIGUSR1);
@@ -28,12 +30,14 @@ static void interrupt(void) {
         raise(SIGUSR2);
 }
 
-static void leave_dead_frame(void) {
+static void leave_dead_frame(void)
+{
     char frame[1000] = {0};
     live = frame;
 }
 
-int main(void) {
+int main(void)
+{
     puts("start");
     char local[SIZE], *stacks[] = {malloc(SIZE), local};
     struct sigaction action = {.sa_handler = handler, .sa_flags = SA_ONSTACK};

@@ -16,8 +16,8 @@ int main(void)
             block[i] = i;
     for (long i = 1; i < FILLED; i += 4096)
         BRANCH_ON(block[i]);
-    BRANCH_ON(block[HOLE]); // @UninitCondition
-    BRANCH_ON(block[FILLED]); // @UninitCondition
+    BRANCH_ON(block[HOLE]);               // @UninitCondition
+    BRANCH_ON(block[FILLED]);             // @UninitCondition
     BRANCH_ON(block[FILLED + (2 << 17)]); // @UninitCondition
     block[5] = block[HOLE];
     BRANCH_ON(block[5]); // @UninitCondition

@@ -28,10 +28,16 @@ NOINLINE static void fill(int how)
     leave_by(how);
 }
 
-#define READER(name) NOINLINE static void name() { volatile int slots[3000]; leave_by(0); BRANCH_ON(slots[1500]); }
-READER(after_return) // @UninitCondition
+#define READER(name)                                                                                         \
+    NOINLINE static void name()                                                                              \
+    {                                                                                                        \
+        volatile int slots[3000];                                                                            \
+        leave_by(0);                                                                                         \
+        BRANCH_ON(slots[1500]);                                                                              \
+    }
+READER(after_return)  // @UninitCondition
 READER(after_longjmp) // @UninitCondition
-READER(after_throw) // @UninitCondition
+READER(after_throw)   // @UninitCondition
 
 NOINLINE static void scopes(int count)
 {
@@ -48,7 +54,7 @@ int main()
 {
     fill(0);
     sink = *escaped; // @InvalidRead
-    *escaped = 1; // @InvalidWrite
+    *escaped = 1;    // @InvalidWrite
     after_return();
     if (!setjmp(target))
         fill(1);

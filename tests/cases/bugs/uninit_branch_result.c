@@ -6,25 +6,30 @@
 static volatile int sink;
 static volatile double real_sink;
 
-static int is_set(const int *p) {
+static int is_set(const int *p)
+{
     if (*p) // @UninitCondition
         return 1;
     return 0;
 }
 
-static int both(const int *p) {
+static int both(const int *p)
+{
     return p[0] && p[1]; // @UninitCondition
 }
 
-static double pick(const int *p) {
+static double pick(const int *p)
+{
     return *p > 1 ? 2.0 : 3.0; // @UninitCondition
 }
 
-static void take(const char *text) {
+static void take(const char *text)
+{
     sink = *text;
 }
 
-int main(void) {
+int main(void)
+{
     int *raw = malloc(8);
     sink = is_set(raw);
     sink = both(raw);

@@ -6,7 +6,8 @@
 #include <string.h>
 #include <wchar.h>
 
-__attribute__((noipa)) static int probe(size_t length, size_t offset) {
+__attribute__((noipa)) static int probe(size_t length, size_t offset)
+{
     char first[400], second[400], copy[400], *a = first + offset, *b = second + offset * 5 % 64;
     wchar_t wide[300];
     for (size_t i = 0; i < length; i++)
@@ -19,7 +20,8 @@ __attribute__((noipa)) static int probe(size_t length, size_t offset) {
     return found + !strrchr(a, 'z') + !strcmp(a, b) + !strstr(a, "gz") + (strspn(a, "abcdefg") == length);
 }
 
-int main(void) {
+int main(void)
+{
     int total = 0;
     for (size_t length = 0; length < 290; length += 1 + length / 16)
         for (size_t offset = 0; offset < 64; offset += 7)

@@ -43,5 +43,6 @@ __asm__(".pushsection .text\n"
 int main(void)
 {
     for (long i = 0; i < 4; i++)
-        printf("%ld %ld %ld %ld\n", returned(i & 1), returned_indirectly(i & 1), passed(i & 1), passed_indirectly(i & 1));
+        printf("%ld %ld %ld %ld\n", returned(i & 1), returned_indirectly(i & 1), passed(i & 1),
+               passed_indirectly(i & 1));
 }

@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-long leaks_frames(long count), returns_elsewhere(void), loops(long count), pops_arguments(void), interrupt_return(void),
-    far_operands(void);
+long leaks_frames(long count), returns_elsewhere(void), loops(long count), pops_arguments(void),
+    interrupt_return(void), far_operands(void);
 long cell = 41;
 __asm__(".pushsection .text\n"
         "leaks_frames: xor %eax, %eax\n"

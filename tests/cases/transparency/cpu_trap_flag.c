@@ -56,6 +56,6 @@ int main(void)
     traced(buffer);
     traced(buffer);
     for (int i = 0; i < count; i++)
-        printf("%ld: rcx %ld, flag %ld, code %ld\n", steps[i].offset, i && steps[i].offset > 12 ? steps[i].rcx : 0,
-               steps[i].trap_flag, steps[i].code);
+        printf("%ld: rcx %ld, flag %ld, code %ld\n", steps[i].offset,
+               i && steps[i].offset > 12 ? steps[i].rcx : 0, steps[i].trap_flag, steps[i].code);
 }

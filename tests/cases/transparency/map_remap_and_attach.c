@@ -14,15 +14,18 @@
 
 enum { PAGE = 4096, MANY = 20000 };
 
-static char *map(void *hint, size_t pages, int flags) {
+static char *map(void *hint, size_t pages, int flags)
+{
     return mmap(hint, pages * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
 }
 
-static int error_of(void *result) {
+static int error_of(void *result)
+{
     return result == MAP_FAILED ? errno : 0;
 }
 
-int main(void) {
+int main(void)
+{
     char *area = map(NULL, 8, 0);
     strcpy(area, "kept");
     munmap(area + 2 * PAGE, 4 * PAGE);

@@ -16,13 +16,15 @@ static char stack[1 << 16];
 static volatile int shared;
 static volatile pid_t parent_word, child_word;
 
-static int child(void *value) {
+static int child(void *value)
+{
     shared = (long)value;
     signal(SIGUSR1, SIG_IGN);
     return 3;
 }
 
-static void try(const char *name, int flags) {
+static void try(const char *name, int flags)
+{
     static long round;
     parent_word = 0;
     child_word = -1;
@@ -32,11 +34,12 @@ static void try(const char *name, int flags) {
             syscall(SYS_futex, &child_word, FUTEX_WAIT, seen, NULL);
     int status;
     int reaped = waitpid(pid, &status, __WALL) == pid;
-    printf("%s: reaped %d, status %#x, shared %d, word %d, handler changed %d\n", name, reaped, status, shared,
-           parent_word == pid ? -1 : parent_word, signal(SIGUSR1, SIG_DFL) != SIG_DFL);
+    printf("%s: reaped %d, status %#x, shared %d, word %d, handler changed %d\n", name, reaped, status,
+           shared, parent_word == pid ? -1 : parent_word, signal(SIGUSR1, SIG_DFL) != SIG_DFL);
 }
 
-int main(void) {
+int main(void)
+{
     setbuf(stdout, NULL);
     try("copy", SIGCHLD);
     try("no signal", 0);

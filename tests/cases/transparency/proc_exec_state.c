@@ -9,7 +9,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-static void *replace(void *unused) {
+static void *replace(void *unused)
+{
     sigset_t set;
     sigemptyset(&set);
     sigaddset(&set, SIGBUS);
@@ -21,7 +22,8 @@ static void *replace(void *unused) {
     return unused;
 }
 
-int main(int argc, char **argv) {
+int main(int argc, char **argv)
+{
     if (argc == 1) {
         signal(SIGFPE, SIG_IGN);
         signal(SIGHUP, SIG_IGN);

@@ -10,17 +10,20 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-static int descend(int megabytes) {
+static int descend(int megabytes)
+{
     volatile char frame[1 << 20];
     frame[0] = 1;
     return megabytes ? descend(megabytes - 1) + frame[0] : 0;
 }
 
-static int can_map(size_t bytes) {
+static int can_map(size_t bytes)
+{
     return mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED;
 }
 
-static void show_mapping_of(const char *what, void *address) {
+static void show_mapping_of(const char *what, void *address)
+{
     FILE *maps = fopen("/proc/self/maps", "r");
     char line[512], access[5];
     for (size_t start, end; fgets(line, sizeof line, maps);)
@@ -30,7 +33,8 @@ static void show_mapping_of(const char *what, void *address) {
 }
 
 /* Field 28. */
-static size_t start_of_stack(void) {
+static size_t start_of_stack(void)
+{
     char line[1024];
     FILE *stat = fopen("/proc/self/stat", "r");
     char *field = strrchr(fgets(line, sizeof line, stat), ')');
@@ -40,7 +44,8 @@ static size_t start_of_stack(void) {
     return strtoul(field, NULL, 10);
 }
 
-int main(int argc, char **argv) {
+int main(int argc, char **argv)
+{
     struct rlimit limit;
     show_mapping_of("stack", &limit);
     show_mapping_of("code", main);

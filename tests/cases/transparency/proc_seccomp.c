@@ -14,11 +14,13 @@
 
 #define ON(number, verdict) BPF_JUMP(BPF_JMP | BPF_JEQ, number, 0, 1), BPF_STMT(BPF_RET, verdict)
 
-static void on_trap(int sig, siginfo_t *info, void *context) {
+static void on_trap(int sig, siginfo_t *info, void *context)
+{
     ((ucontext_t *)context)->uc_mcontext.gregs[REG_RAX] = info->si_syscall * 1000 + info->si_errno;
 }
 
-int main(void) {
+int main(void)
+{
     struct sock_filter code[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         ON(SYS_getppid, SECCOMP_RET_ERRNO | EDOM),
@@ -31,7 +33,8 @@ int main(void) {
     setvbuf(stdout, NULL, _IONBF, 0);
     sigaction(SIGSYS, &(struct sigaction){.sa_sigaction = on_trap, .sa_flags = SA_SIGINFO}, NULL);
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-    printf("unfinished %d\n", prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){2, code}, 0, 0));
+    printf("unfinished %d\n",
+           prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){2, code}, 0, 0));
     printf("set %d\n", prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
                              &(struct sock_fprog){sizeof code / sizeof *code, code}, 0, 0));
     printf("refused %d\n", syscall(SYS_getppid) < 0 ? errno : 0);

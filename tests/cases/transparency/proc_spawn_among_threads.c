@@ -15,16 +15,19 @@ enum { THREADS = 6, ROUNDS = 25 };
 
 static _Atomic int clean_ends;
 
-static void tick(int sig) {
+static void tick(int sig)
+{
 }
 
-static void *allocate(void *unused) {
+static void *allocate(void *unused)
+{
     void *volatile block = malloc(30);
     free(block);
     return unused;
 }
 
-static void *work(void *kind) {
+static void *work(void *kind)
+{
     char *command[] = {"/bin/true", NULL};
     for (int round = 0; round < ROUNDS; round++) {
         pid_t child = 0;
@@ -46,7 +49,8 @@ static void *work(void *kind) {
     return NULL;
 }
 
-int main(void) {
+int main(void)
+{
     signal(SIGALRM, tick);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 500}, {0, 500}}, NULL);
     pthread_t threads[THREADS];

@@ -11,18 +11,21 @@ enum { SIZE = 1 << 17 };
 
 static char *memory;
 
-static void show(const char *when) {
+static void show(const char *when)
+{
     stack_t now;
     sigaltstack(NULL, &now);
     printf("%s: flags %#x, size %zu, on it %d\n", when, now.ss_flags, now.ss_size,
            (char *)&now > memory && (char *)&now < memory + SIZE);
 }
 
-static void inner(int sig) {
+static void inner(int sig)
+{
     show("inner");
 }
 
-static void outer(int sig, siginfo_t *info, void *context) {
+static void outer(int sig, siginfo_t *info, void *context)
+{
     stack_t *saved = &((ucontext_t *)context)->uc_stack;
     printf("saved: flags %#x, size %zu\n", saved->ss_flags, saved->ss_size);
     show("outer");
@@ -30,7 +33,8 @@ static void outer(int sig, siginfo_t *info, void *context) {
     printf("disable %d\n", sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL) ? errno : 0);
 }
 
-int main(void) {
+int main(void)
+{
     memory = malloc(SIZE);
     sigaction(SIGUSR1, &(struct sigaction){.sa_sigaction = outer, .sa_flags = SA_ONSTACK | SA_SIGINFO}, NULL);
     sigaction(SIGUSR2, &(struct sigaction){.sa_handler = inner, .sa_flags = SA_ONSTACK}, NULL);

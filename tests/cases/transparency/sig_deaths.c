@@ -11,26 +11,31 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static void nothing(int sig) {
+static void nothing(int sig)
+{
 }
 
-static void reraise(int sig) {
+static void reraise(int sig)
+{
     signal(sig, SIG_DFL);
     raise(sig);
 }
 
-static void *terminate(void *unused) {
+static void *terminate(void *unused)
+{
     kill(getpid(), SIGTERM);
     _exit(9);
 }
 
-static int recurse(int depth) {
+static int recurse(int depth)
+{
     volatile char pad[500];
     pad[0] = depth;
     return depth < 0 ? 0 : recurse(depth + 1) + pad[0];
 }
 
-static void die(int way) {
+static void die(int way)
+{
     sigset_t all;
     sigfillset(&all);
     int ends[2];
@@ -71,7 +76,8 @@ static void die(int way) {
     }
 }
 
-int main(void) {
+int main(void)
+{
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     for (int way = 0; way < 10; way++) {
         pid_t child = fork();

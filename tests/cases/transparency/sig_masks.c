@@ -14,24 +14,28 @@
 
 static volatile int calls, blocked_inside, other_blocked_inside;
 
-static int is_blocked(int sig) {
+static int is_blocked(int sig)
+{
     sigset_t now;
     sigprocmask(SIG_BLOCK, NULL, &now);
     return sigismember(&now, sig);
 }
 
-static void handler(int sig) {
+static void handler(int sig)
+{
     calls++;
     blocked_inside = is_blocked(sig);
     other_blocked_inside = is_blocked(SIGUSR2);
 }
 
-static void show(const char *what, int sig, int result) {
+static void show(const char *what, int sig, int result)
+{
     printf("  %s: %d %d, calls %d, inside %d %d, after %d %d\n", what, result, result < 0 ? errno : 0, calls,
            blocked_inside, other_blocked_inside, is_blocked(sig), is_blocked(SIGUSR2));
 }
 
-static void probe(int sig) {
+static void probe(int sig)
+{
     sigset_t one, other, pending;
     sigemptyset(&one);
     sigaddset(&one, sig);
@@ -76,7 +80,8 @@ static void probe(int sig) {
     show("ignored", sig, raise(sig));
 }
 
-int main(void) {
+int main(void)
+{
     probe(SIGUSR1);
     probe(SIGSEGV);
     probe(SIGFPE);

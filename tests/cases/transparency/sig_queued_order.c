@@ -11,21 +11,25 @@ enum { COUNT = 500 };
 
 static volatile int received, out_of_order, log_length, log_of[8];
 
-static void count(int sig, siginfo_t *info, void *context) {
+static void count(int sig, siginfo_t *info, void *context)
+{
     out_of_order += info->si_value.sival_int != received++ || info->si_code != SI_QUEUE;
 }
 
-static void record(int sig, siginfo_t *info, void *context) {
+static void record(int sig, siginfo_t *info, void *context)
+{
     log_of[log_length++] = info->si_value.sival_int;
 }
 
-static void *spin(void *unused) {
+static void *spin(void *unused)
+{
     while (received < COUNT)
         ;
     return unused;
 }
 
-int main(void) {
+int main(void)
+{
     sigset_t all, none;
     sigfillset(&all);
     sigemptyset(&none);

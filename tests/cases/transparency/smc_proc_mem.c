@@ -8,7 +8,8 @@
 int answer(void);
 __asm__(".text\nanswer: mov $1, %eax\nret");
 
-int main(void) {
+int main(void)
+{
     int memory = open("/proc/self/mem", O_RDWR);
     for (char value = 2; value < 6; value++) {
         printf("%d\n", answer());

@@ -14,24 +14,28 @@
 static pthread_mutex_t *mutex;
 static pthread_t first;
 
-static void *take(void *unused) {
+static void *take(void *unused)
+{
     pthread_mutex_lock(mutex);
     return unused;
 }
 
-static void recover(const char *from) {
+static void recover(const char *from)
+{
     printf("%s: %d\n", from, pthread_mutex_lock(mutex) == EOWNERDEAD);
     pthread_mutex_consistent(mutex);
     pthread_mutex_unlock(mutex);
 }
 
-static void *outlive(void *unused) {
+static void *outlive(void *unused)
+{
     pthread_join(first, NULL);
     recover("main");
     exit(5);
 }
 
-int main(void) {
+int main(void)
+{
     mutex = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     pthread_mutexattr_t attributes;
     pthread_mutexattr_init(&attributes);

@@ -7,13 +7,15 @@
 
 static volatile int done;
 
-static void *wait_until_done(void *unused) {
+static void *wait_until_done(void *unused)
+{
     while (!done)
         usleep(100);
     return unused;
 }
 
-int main(void) {
+int main(void)
+{
     pthread_t threads[3];
     for (int i = 0; i < 3; i++) {
         pthread_create(&threads[i], NULL, wait_until_done, NULL);

@@ -1,6 +1,6 @@
 /* Runs random machine code on a buffer with random undefined bits, and prints a digest of the results and of
- * which bits the checker calls undefined. The CPU is the oracle: a bit that changes when only undefined bits do
- * must be undefined. Arguments: the seed and the number of programs. */
+ * which bits the checker calls undefined. The CPU is the oracle: a bit that changes when only undefined bits
+ * do must be undefined. Arguments: the seed and the number of programs. */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,7 +9,12 @@
 #include <valgrind/memcheck.h>
 
 enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, BASE = RBX, STEADY = 12 };
-enum { DATA_BYTES = 128, REGISTERS_AT = DATA_BYTES, VECTORS_AT = REGISTERS_AT + 128, BYTES = VECTORS_AT + 128 };
+enum {
+    DATA_BYTES = 128,
+    REGISTERS_AT = DATA_BYTES,
+    VECTORS_AT = REGISTERS_AT + 128,
+    BYTES = VECTORS_AT + 128
+};
 enum { CODE_BYTES = 16384, VECTORS = 4, FILLS = 12 };
 
 static uint64_t state;
@@ -72,7 +77,8 @@ static int any_operand(int size)
 
 static void scalar(void)
 {
-    static const unsigned pairs[] = {0x88, 0x8a, 0x88, 0x8a, 0x20, 0x22, 0x08, 0x0a, 0x30, 0x02, 0x28, 0x84, 0x38};
+    static const unsigned pairs[] = {0x88, 0x8a, 0x88, 0x8a, 0x20, 0x22, 0x08,
+                                     0x0a, 0x30, 0x02, 0x28, 0x84, 0x38};
     static const unsigned extensions[] = {0xfb6, 0xfb7, 0xfbe, 0xfbf};
     static const int shifts[] = {0, 1, 4, 5, 7};
     int size = 1 << below(4), wide = size > 1;
@@ -89,7 +95,8 @@ static void scalar(void)
         instruction(0, 0xc6 + wide, size, 0, any_operand(size));
         return put(random_word(), size < 4 ? size : 4);
     default:
-        return instruction(0, pairs[below(sizeof pairs / sizeof *pairs)] + wide, size, any_register(), any_operand(size));
+        return instruction(0, pairs[below(sizeof pairs / sizeof *pairs)] + wide, size, any_register(),
+                           any_operand(size));
     }
 }
 
