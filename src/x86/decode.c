@@ -235,6 +235,12 @@ enum decode_result x86_decode(const uint8_t *bytes, size_t available, guest_addr
     return DECODED;
 }
 
+enum decode_result x86_decode_run(guest_addr pc, struct x86_insn *insn)
+{
+    enum decode_result result = x86_decode(guest_pointer(pc), PAGE_BYTES - pc % PAGE_BYTES, pc, insn);
+    return result == DECODE_TRUNCATED ? x86_decode(guest_pointer(pc), MAX_INSN_BYTES, pc, insn) : result;
+}
+
 guest_addr x86_effective_address(const struct x86_insn *insn, const struct cpu *cpu)
 {
     const struct x86_form *form = insn->form;

@@ -107,6 +107,9 @@ enum decode_result { DECODED, DECODE_INVALID, DECODE_TRUNCATED };
 /* Decodes the instruction whose bytes are at `bytes`, as if it stood at `pc`. Reads at most `available`. */
 enum decode_result x86_decode(const uint8_t *bytes, size_t available, guest_addr pc, struct x86_insn *insn);
 
+/* The same for an instruction that has just run at `pc`. Reads no page that it does not lie in. */
+enum decode_result x86_decode_run(guest_addr pc, struct x86_insn *insn);
+
 /* The address of the explicit memory operand, with its segment base and without any vector index. */
 guest_addr x86_effective_address(const struct x86_insn *insn, const struct cpu *cpu);
 

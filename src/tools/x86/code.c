@@ -3,9 +3,8 @@
 #include <string.h>
 
 #include "linux/mappings.h"
-#include "x86/decode.h"
 
-static bool decode_at(guest_addr pc, struct x86_insn *insn)
+bool code_decode(guest_addr pc, struct x86_insn *insn)
 {
     uint8_t bytes[MAX_INSN_BYTES];
     size_t available = sizeof bytes;
@@ -20,7 +19,7 @@ static bool decode_at(guest_addr pc, struct x86_insn *insn)
 bool code_calls(guest_addr function, size_t size, guest_addr callee)
 {
     struct x86_insn insn;
-    for (guest_addr pc = function; pc < function + size && decode_at(pc, &insn); pc += insn.form->length)
+    for (guest_addr pc = function; pc < function + size && code_decode(pc, &insn); pc += insn.form->length)
         if (insn.form->flow == FLOW_CALL && (guest_addr)insn.imm == callee)
             return true;
     return false;
@@ -31,7 +30,7 @@ bool code_thread_offset(guest_addr function, int64_t *offset)
     struct x86_insn insn;
     bool reads_thread_pointer = false;
     *offset = 0;
-    for (guest_addr pc = function; decode_at(pc, &insn); pc += insn.form->length) {
+    for (guest_addr pc = function; code_decode(pc, &insn); pc += insn.form->length) {
         const struct x86_form *form = insn.form;
         int64_t term = 0;
         if (form->flow != FLOW_PLAIN)
@@ -63,7 +62,7 @@ void code_write_jump(guest_addr at, guest_addr target)
 bool code_refine_access(const struct cpu *cpu, struct memory_access *access)
 {
     struct x86_insn insn;
-    if (!decode_at(cpu->rip, &insn))
+    if (!code_decode(cpu->rip, &insn))
         return false;
     const struct x86_form *form = insn.form;
     for (int i = 0; i < form->operand_count && !form->address.vector_index; i++) {

@@ -5,6 +5,10 @@
 #include "base/layout.h"
 #include "base/util.h"
 #include "x86/cpu.h"
+#include "x86/decode.h"
+
+/* False if no instruction can be read there. */
+bool code_decode(guest_addr pc, struct x86_insn *insn);
 
 /* Whether the function's body has a direct call of `callee`. */
 bool code_calls(guest_addr function, size_t size, guest_addr callee);

@@ -54,7 +54,7 @@ static void blame_guest_address(const greg_t *registers, guest_addr pc)
     for (int reg = 0; reg < GPR_COUNT; reg++)
         cpu.gpr[reg] = registers[context_index[reg]];
     struct x86_insn insn;
-    if (x86_decode(guest_pointer(pc), MAX_INSN_BYTES, pc, &insn) != DECODED)
+    if (x86_decode_run(pc, &insn) != DECODED)
         return;
     guest_addr address = cpu.gpr[insn.form->mnemonic == ZYDIS_MNEMONIC_LEAVE ? RBP : RSP];
     if (insn.form->address.present)

@@ -210,8 +210,7 @@ static void guess_target(struct builder *b)
 guest_addr note_hot_jump(guest_addr pc)
 {
     struct x86_insn insn;
-    if (x86_decode(guest_pointer(pc), MAX_INSN_BYTES, pc, &insn) != DECODED ||
-        !insn.form->address.rip_relative)
+    if (x86_decode_run(pc, &insn) != DECODED || !insn.form->address.rip_relative)
         return pc;
     guest_addr target = *(const guest_addr *)guest_pointer(insn.disp);
     map_put(&usual_targets, pc, target ? target : 1);

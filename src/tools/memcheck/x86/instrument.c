@@ -101,6 +101,14 @@ static bool needs_exact_rules(const struct x86_form *form, const struct effects 
            (form->mnemonic == ZYDIS_MNEMONIC_POP && form->address.present);
 }
 
+/* The usual memory fence adds 0 to some word near rsp, often an undefined one. */
+static bool is_fence(const struct x86_insn *insn)
+{
+    const struct x86_form *form = insn->form;
+    return form->locked && (form->mnemonic == ZYDIS_MNEMONIC_OR || form->mnemonic == ZYDIS_MNEMONIC_ADD) &&
+           form->imm_bytes && !insn->imm && form->address.base == RSP && form->address.index == NO_GPR;
+}
+
 static void instrument_return(struct builder *b, unsigned extra_bytes)
 {
     check_red_zone(b, b->entry == TO_SUSPECT || known.red_zone_noted);
@@ -114,6 +122,8 @@ static void instrument(struct builder *b)
     bool expected = b->entry == TO_SUSPECT || options.force_tracked;
     if (!b->flags_live && b->entry != TO_STEPPED)
         define_flags(b);
+    if (is_fence(insn) && !b->now->flags_live_after)
+        return;
     if (insn->form->flow == FLOW_RETURN) {
         instrument_return(b, insn->form->imm_bytes ? (uint16_t)insn->imm : 0);
         return;

@@ -4,6 +4,7 @@
 #include <xmmintrin.h>
 
 #include "linux/mappings.h"
+#include "tools/x86/code.h"
 #include "translate/translate.h"
 
 static void copy_scalars(struct cpu *cpu, struct register_shadow *shadow, const struct cpu *from_cpu,
@@ -107,15 +108,7 @@ void trial_add_store(struct step *step, guest_addr address, size_t size, const u
 
 bool trial_fetch(const struct trial *trial, struct x86_insn *insn)
 {
-    uint8_t bytes[MAX_INSN_BYTES + 1];
-    guest_addr pc = trial->cpu.rip;
-    size_t available = sizeof bytes;
-    if (!guest_read(bytes, pc, available)) {
-        available = MIN(available, PAGE_BYTES - pc % PAGE_BYTES);
-        if (!guest_read(bytes, pc, available))
-            return false;
-    }
-    return x86_decode(bytes, available, pc, insn) == DECODED;
+    return code_decode(trial->cpu.rip, insn);
 }
 
 bool trial_accepts(const struct x86_insn *insn)
