@@ -46,6 +46,16 @@ struct options options = {
     .errors_for_leak_kinds = 1 << LEAK_DEFINITE | 1 << LEAK_POSSIBLE,
     .leak_check_heuristics = (1 << HEURISTIC_COUNT) - 1,
     .xtree_leak_file = "xtleak.kcg.%p",
+    .callgrind_out_file = "callgrind.out.%p",
+    .cachegrind_out_file = "cachegrind.out.%p",
+    .dump_line = true,
+    .compress_strings = true,
+    .compress_pos = true,
+    .instr_atstart = true,
+    .collect_atstart = true,
+    .skip_plt = true,
+    .skip_direct_rec = true,
+    .separate_recs = 2,
 };
 
 /* These two follow the verbosity unless they are given. */
@@ -188,6 +198,41 @@ static bool add_required_symbol(const char *value)
     return true;
 }
 
+static bool add_toggle(const char *value)
+{
+    ARRAY_PUSH(&options.toggle_collect, value);
+    options.collect_atstart = false;
+    return true;
+}
+
+static bool set_cache(struct cache_shape *shape, const char *value)
+{
+    long *parts[] = {&shape->bytes, &shape->ways, &shape->line_bytes};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        char *end;
+        *parts[i] = strtol(value, &end, 10);
+        if (*parts[i] <= 0 || *parts[i] > INT_MAX || *end != (i + 1 < COUNT_OF(parts) ? ',' : '\0'))
+            return false;
+        value = end + 1;
+    }
+    return true;
+}
+
+static bool set_instruction_cache(const char *value)
+{
+    return set_cache(&options.caches[0], value);
+}
+
+static bool set_data_cache(const char *value)
+{
+    return set_cache(&options.caches[1], value);
+}
+
+static bool set_last_cache(const char *value)
+{
+    return set_cache(&options.caches[2], value);
+}
+
 #define HEADING(title)                                                                                       \
     {                                                                                                        \
         .type = OPTION_HEADING, .help = (title)                                                              \
@@ -208,7 +253,8 @@ static bool add_required_symbol(const char *value)
 
 const struct option_row option_table[] = {
     HEADING("General"),
-    ROW("tool", "memcheck|none", OPTION_STRING, tool, "check memory, or just run the program"),
+    ROW("tool", "memcheck|callgrind|cachegrind|none", OPTION_STRING, tool,
+        "check memory, profile, or just run the program"),
     CUSTOM("help", NULL, NULL, "show this list", .short_name = "-h"),
     CUSTOM("help-debug", NULL, NULL, "also list the options that have no meaning in vigil"),
     CUSTOM("help-dyn-options", NULL, NULL, "list the options that a running program may change"),
@@ -347,6 +393,41 @@ const struct option_row option_table[] = {
         .apply = add_collection_point),
     ROW("chaos", "SEED|random", OPTION_CUSTOM, chaos, "delay and starve threads, to bring out races",
         .apply = set_chaos),
+
+    HEADING("Callgrind and Cachegrind"),
+    ROW("cachegrind-out-file", "FILE", OPTION_STRING, cachegrind_out_file, "where Cachegrind writes"),
+    ROW("callgrind-out-file", "FILE", OPTION_STRING, callgrind_out_file, "where Callgrind writes"),
+    SWITCH("instr-atstart", instr_atstart, "count from the start, not only when the program asks"),
+    SWITCH("instr-at-start", instr_atstart, "the same"),
+    SWITCH("branch-sim", branch_sim, "simulate branch prediction"),
+    SWITCH("cache-sim", cache_sim, "simulate the caches"),
+    SWITCH("simulate-cache", cache_sim, NULL),
+    CUSTOM("I1", "SIZE,WAYS,LINE", set_instruction_cache, "the instruction cache [the machine's]"),
+    CUSTOM("D1", "SIZE,WAYS,LINE", set_data_cache, "the data cache [the machine's]"),
+    CUSTOM("LL", "SIZE,WAYS,LINE", set_last_cache, "the last-level cache [the machine's]"),
+
+    HEADING("Callgrind"),
+    SWITCH("collect-atstart", collect_atstart, "each thread starts with collection on"),
+    CUSTOM("toggle-collect", "FUNCTION", add_toggle, "flip collection within it; sets --collect-atstart=no"),
+    SWITCH("collect-jumps", collect_jumps, "count the jumps within functions"),
+    SWITCH("collect-bus", collect_bus, "count atomic instructions"),
+    CHOICE("collect-systime", "no|yes|msec|usec|nsec", collect_systime, "count system calls and their time"),
+    ROW("dump-before", "FUNCTION", OPTION_REPEATED, dump_before, "write a profile when it is entered"),
+    ROW("dump-after", "FUNCTION", OPTION_REPEATED, dump_after, "write a profile when it is left"),
+    ROW("zero-before", "FUNCTION", OPTION_REPEATED, zero_before, "forget all costs when it is entered"),
+    SWITCH("separate-threads", separate_threads, "write a profile for each thread"),
+    NUMBER("separate-callers", separate_callers, 0, 500, "tell a function's calls apart by so many callers"),
+    ROW("separate-callersN", "FUNCTION", OPTION_NUMBERED, separate_callers_of, "by N, for this function"),
+    NUMBER("separate-recs", separate_recs, 0, 1000000, "tell so many levels of recursion apart"),
+    ROW("separate-recsN", "FUNCTION", OPTION_NUMBERED, separate_recs_of, "N, for this function"),
+    ROW("fn-skip", "FUNCTION", OPTION_REPEATED, fn_skip, "give its costs and its calls to its caller"),
+    SWITCH("skip-plt", skip_plt, "do so for the procedure linkage table"),
+    SWITCH("skip-direct-rec", skip_direct_rec, "leave direct recursion out of the callers"),
+    SWITCH("dump-line", dump_line, "give costs by line"),
+    SWITCH("dump-instr", dump_instr, "give costs by instruction"),
+    SWITCH("compress-strings", compress_strings, "write each name once"),
+    SWITCH("compress-pos", compress_pos, "write positions as differences"),
+    SWITCH("combine-dumps", combine_dumps, "write all the profiles of a process to one file"),
 
     HEADING("Debugging vigil"),
     SWITCH("stats", stats, "at exit, print figures about translation and the tool", DYNAMIC),

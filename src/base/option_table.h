@@ -12,6 +12,7 @@ enum option_type {
     OPTION_SET,        /* unsigned, over `names` */
     OPTION_STRING,     /* const char * */
     OPTION_REPEATED,   /* string_list: each use adds one */
+    OPTION_NUMBERED,   /* the same, of "N=value": a number stands for the name's last letter */
     OPTION_LIST,       /* string_list: split at commas */
     OPTION_FILE,       /* struct destination */
     OPTION_DESCRIPTOR, /* struct destination */

@@ -97,6 +97,8 @@ static bool store(const struct option_row *row, const char *value)
     case OPTION_REPEATED:
         ARRAY_PUSH((string_list *)row->field, value);
         return true;
+    case OPTION_NUMBERED:
+        return false;
     case OPTION_LIST:
         split_list(row->field, value);
         return true;
@@ -132,24 +134,6 @@ static char *describe_bad_value(const struct option_row *row, const char *argume
     return problem.chars;
 }
 
-static size_t edit_distance(const char *left, const char *right)
-{
-    size_t length = strlen(right), *row = allocate((length + 1) * sizeof *row);
-    for (size_t j = 0; j <= length; j++)
-        row[j] = j;
-    for (; *left; left++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 1; j <= length; j++) {
-            size_t best = MIN(diagonal + (*left != right[j - 1]), MIN(row[j], row[j - 1]) + 1);
-            diagonal = row[j];
-            row[j] = best;
-        }
-    }
-    size_t distance = row[length];
-    free(row);
-    return distance;
-}
-
 static char *describe_unknown(const char *name)
 {
     const char *nearest = NULL;
@@ -168,9 +152,21 @@ static char *describe_unknown(const char *name)
                    : format_string("unknown option %s; --help lists them", name);
 }
 
+static bool add_numbered(const struct option_row *row, const char *name, const char *value)
+{
+    size_t stem = strlen(row->name) - 1;
+    long number;
+    if (strncmp(name, row->name, stem) != 0 || !parse_number(name + stem, 10, 0, INT_MAX, &number))
+        return false;
+    ARRAY_PUSH((string_list *)row->field, format_string("%ld=%s", number, value));
+    return true;
+}
+
 static char *apply_named(const char *argument, const char *name, const char *value, bool is_running)
 {
     for (const struct option_row *row = option_table; row->name || row->help; row++) {
+        if (row->type == OPTION_NUMBERED && value && !is_running && add_numbered(row, name, value))
+            return NULL;
         bool is_short = row->short_name && !strcmp(name, row->short_name);
         if (!is_short && (!row->name || strcmp(name, row->name) != 0))
             continue;
@@ -258,8 +254,9 @@ static void choose_tool(const argument_list *list)
     for (size_t i = 0; i < list->count; i++)
         if (starts_with(list->items[i].text, "--tool="))
             options.tool = list->items[i].text + strlen("--tool=");
-    if (option_choice("memcheck|none", options.tool) < 0)
-        fatal(1, "there is no tool '%s' in vigil; it has memcheck and none", options.tool);
+    if (option_choice("memcheck|callgrind|cachegrind|none", options.tool) < 0)
+        fatal(1, "there is no tool '%s' in vigil; it has memcheck, callgrind, cachegrind and none",
+              options.tool);
 }
 
 void options_parse(char **argv)

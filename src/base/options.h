@@ -12,6 +12,7 @@ enum color { COLOR_NO, COLOR_YES, COLOR_AUTO };
 enum leak_check { LEAK_CHECK_NO, LEAK_CHECK_SUMMARY, LEAK_CHECK_FULL };
 enum leak_resolution { LEAK_RESOLUTION_LOW, LEAK_RESOLUTION_MED, LEAK_RESOLUTION_HIGH };
 enum xtree_memory { XTREE_MEMORY_NONE, XTREE_MEMORY_ALLOCS, XTREE_MEMORY_FULL };
+enum systime { SYSTIME_NO, SYSTIME_YES, SYSTIME_MSEC, SYSTIME_USEC, SYSTIME_NSEC };
 enum keep_stacktraces { KEEP_ALLOC, KEEP_FREE, KEEP_ALLOC_AND_FREE, KEEP_ALLOC_THEN_FREE, KEEP_NONE };
 
 /* A set of these has the bit `1 << member`. */
@@ -31,6 +32,10 @@ typedef ARRAY(const char *) string_list;
 /* Both bounds are inclusive. */
 struct option_range {
     uint64_t first, last;
+};
+
+struct cache_shape {
+    long bytes, ways, line_bytes;
 };
 
 /* Where an output goes. The last of its options wins, so at most one member is set. */
@@ -100,6 +105,18 @@ struct options {
     long gc_stress;    /* 0 for none */
     string_list gc_at; /* each PATTERN or PATTERN@N */
     long chaos;        /* the seed; -1 for none */
+
+    /* Callgrind and Cachegrind. */
+    const char *callgrind_out_file, *cachegrind_out_file;
+    bool dump_line, dump_instr, compress_strings, compress_pos, combine_dumps;
+    bool instr_atstart, collect_atstart, collect_jumps, collect_bus;
+    enum systime collect_systime;
+    string_list toggle_collect, dump_before, zero_before, dump_after, fn_skip;
+    bool separate_threads, skip_plt, skip_direct_rec;
+    long separate_callers, separate_recs;
+    string_list separate_callers_of, separate_recs_of; /* each "N=pattern" */
+    bool cache_sim, branch_sim;
+    struct cache_shape caches[3]; /* I1, D1 and LL; 0 bytes: as the machine's */
 
     /* What was parsed. */
     const char *launcher;  /* argv[0] */

@@ -149,3 +149,21 @@ bool pattern_matches(const char *pattern, const char *string)
     }
     return !pattern[strspn(pattern, "*")];
 }
+
+size_t edit_distance(const char *left, const char *right)
+{
+    size_t length = strlen(right), *row = allocate((length + 1) * sizeof *row);
+    for (size_t j = 0; j <= length; j++)
+        row[j] = j;
+    for (; *left; left++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= length; j++) {
+            size_t best = MIN(diagonal + (*left != right[j - 1]), MIN(row[j], row[j - 1]) + 1);
+            diagonal = row[j];
+            row[j] = best;
+        }
+    }
+    size_t distance = row[length];
+    free(row);
+    return distance;
+}

@@ -48,3 +48,5 @@ uint64_t hash_string(const char *string);
 
 /* Whether all of `string` matches. In the pattern `*` stands for any run of bytes and `?` for one. */
 bool pattern_matches(const char *pattern, const char *string);
+/* How many bytes must be added, dropped or changed to make one the other. */
+size_t edit_distance(const char *left, const char *right);

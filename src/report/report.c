@@ -37,7 +37,7 @@ void report_unlock(void)
 
 bool tool_reports_errors(void)
 {
-    return strcmp(options.tool, "none") != 0;
+    return strcmp(options.tool, "memcheck") == 0;
 }
 
 const char *const *banner(void)
@@ -45,9 +45,19 @@ const char *const *banner(void)
 #define REST_OF_BANNER                                                                                       \
     "Reports follow Valgrind's layout; vigil is a separate project",                                         \
         "Using vigil-" VIGIL_VERSION "; rerun with -h for the options", NULL
-    static const char *const memcheck[] = {"Memcheck, a memory error detector", REST_OF_BANNER};
-    static const char *const none[] = {"None, a run with no checks", REST_OF_BANNER};
-    return tool_reports_errors() ? memcheck : none;
+    static const struct {
+        const char *tool, *lines[4];
+    } banners[] = {
+        {"memcheck", {"Memcheck, a memory error detector", REST_OF_BANNER}},
+        {"massif", {"Massif, a heap profiler", REST_OF_BANNER}},
+        {"callgrind", {"Callgrind, a call-graph generating cache profiler", REST_OF_BANNER}},
+        {"cachegrind", {"Cachegrind, a high-precision tracing profiler", REST_OF_BANNER}},
+        {"none", {"None, a run with no checks", REST_OF_BANNER}},
+    };
+    size_t at = 0;
+    while (at + 1 < COUNT_OF(banners) && strcmp(banners[at].tool, options.tool) != 0)
+        at++;
+    return banners[at].lines;
 }
 
 void report_start(void)

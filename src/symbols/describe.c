@@ -76,6 +76,24 @@ const struct frame *symbols_describe(code_ref ref, size_t *count)
     return frames->items; /* NOLINT(clang-analyzer-unix.Malloc): the map keeps the list */
 }
 
+struct frame symbols_position(code_ref ref)
+{
+    struct object *object = object_of(ref);
+    size_t count;
+    if (!object)
+        return generated_of(ref) || ref & GENERATED_REF ? *symbols_describe(ref, &count) : (struct frame){0};
+    /* Asking the kernel costs more than the answer, and callers ask about a function at a time. */
+    static PER_THREAD code_ref intact_page;
+    struct frame frame = {0};
+    symbols_lock();
+    if (intact_page == ref / PAGE_BYTES || image_is_intact(object->image)) {
+        intact_page = ref / PAGE_BYTES;
+        image_set_position(object->image, code_ref_address(ref) - object->bias, &frame);
+    }
+    symbols_unlock();
+    return frame;
+}
+
 const char *symbols_data_name(guest_addr address, size_t *offset)
 {
     struct object *object = symbols_object_at(address);

@@ -127,6 +127,8 @@ scope_list image_scopes_at(struct image *image, uint64_t address);
 /* Adds a copy of `real` for each call inlined at `address`, and then `real`, each with its source position.
  */
 void image_add_frames(struct image *image, uint64_t address, const struct frame *real, frame_list *frames);
+/* Sets the frame's file, directory and line. */
+void image_set_position(struct image *image, uint64_t address, struct frame *frame);
 /* An attribute of the entry, or of the one that it is an instance of. NULL or `absent` if it has none. */
 const char *die_string(Dwarf_Die *die, unsigned attribute);
 uint64_t die_number(Dwarf_Die *die, unsigned attribute, uint64_t absent);

@@ -180,15 +180,20 @@ static void set_position(struct frame *frame, struct unit *unit, const char *pat
     frame->line = path ? line : 0;
 }
 
-void image_add_frames(struct image *image, uint64_t address, const struct frame *real, frame_list *frames)
+void image_set_position(struct image *image, uint64_t address, struct frame *frame)
 {
-    struct frame frame = *real;
     struct unit *unit = unit_at(image, address);
     Dwarf_Line *row = unit ? dwarf_getsrc_die(&unit->header, address) : NULL;
     int line;
     if (row && !dwarf_lineno(row, &line))
-        set_position(&frame, unit, dwarf_linesrc(row, NULL, NULL), line);
+        set_position(frame, unit, dwarf_linesrc(row, NULL, NULL), line);
+}
 
+void image_add_frames(struct image *image, uint64_t address, const struct frame *real, frame_list *frames)
+{
+    struct frame frame = *real;
+    image_set_position(image, address, &frame);
+    struct unit *unit = unit_at(image, address);
     scope_list scopes = unit && options.read_inline_info ? image_scopes_at(image, address) : (scope_list){0};
     for (size_t i = scopes.count; i-- > 0;) {
         Dwarf_Die *call = &scopes.items[i];

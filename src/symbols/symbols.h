@@ -84,6 +84,20 @@ const struct frame *symbols_describe(code_ref ref, size_t *count);
 /* `name` itself if it is not mangled; else a string that the caller may free. */
 const char *demangle(const char *name);
 
+/* The innermost frame's file, directory and line alone, which cost far less to find. */
+struct frame symbols_position(code_ref ref);
+
+/* A function of an object. One with no symbol reaches from an entry of the unwind table to the next. */
+struct function_extent {
+    guest_addr start, end;
+    const char *name; /* as shown; NULL if it has none */
+    bool is_plt;      /* the whole table counts as one */
+};
+
+struct function_extent symbols_function_at(struct object *object, guest_addr pc);
+/* What was added to the addresses in the object's file. */
+uint64_t object_bias(const struct object *object);
+
 /* The data symbol that holds `address`, and the offset into it. NULL if there is none. */
 const char *symbols_data_name(guest_addr address, size_t *offset);
 

@@ -79,6 +79,7 @@ struct mark {
     uint8_t pushed;    /* bytes to add to rsp */
     bool boundary : 1; /* at exactly this offset, the CPU holds the guest's state */
     bool landing : 1;  /* here is the jump by which a return that is not for this call site leaves */
+    uint8_t counted_ahead : 6;
 };
 
 struct block {

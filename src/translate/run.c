@@ -119,6 +119,8 @@ static const uint8_t *code_for(struct destination_key key, uint32_t from)
 
 static const uint8_t *code_at_rip(enum transfer transfer)
 {
+    if (instrumenter && instrumenter->resuming)
+        instrumenter->resuming();
     block_state state = instrumenter ? instrumenter->current_state() : 0;
     if (transfer == TO_PLAIN && __builtin_popcount(state) > KEYED_STATE_BITS)
         state = ANY_STATE;
@@ -246,6 +248,19 @@ static const uint8_t *call_watcher(const struct cpu *cpu)
     return cpu->rip == pc ? code_at_rip(TO_UNWATCHED) : NULL;
 }
 
+/* Tells a profiler where its count of a straight run is wrong. */
+static void recount(const struct exit *exit)
+{
+    int ahead = vcpu.counted_ahead;
+    vcpu.counted_ahead = 0;
+    if (exit->transfer == EXIT_CODE_CHANGED)
+        ahead = mark_at(block_at(cache_base + exit->site), cache_base + exit->site)->counted_ahead;
+    if (exit->transfer == EXIT_CLIENT_REQUEST)
+        instrumenter->recount(exit->pc - MARKER_BYTES, 1);
+    else if (ahead)
+        instrumenter->recount(vcpu.cpu.rip, -ahead);
+}
+
 /* Finishes an exit that leads to no block. Sets `*code` only if the guest is not simply to go on at rip. */
 static int take_exit(const struct exit *exit, const uint8_t **code)
 {
@@ -253,6 +268,8 @@ static int take_exit(const struct exit *exit, const uint8_t **code)
     restore_borrowed(exit->spilled);
     if (exit->site)
         cpu->rip = exit->pc;
+    if (instrumenter && instrumenter->recount)
+        recount(exit);
     switch (exit->transfer) {
     case EXIT_FAULT:
         return STOP_FAULT;

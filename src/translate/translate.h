@@ -21,6 +21,7 @@ struct vcpu {
     uint64_t engine_sp, resume_at;
     uint8_t in_replacement, replacement_returned;
     bool stepped_over_pushf;
+    uint8_t counted_ahead; /* of the mark at which a signal made the thread leave the cache */
     uint64_t branch_target, previous_sp, saved_flags, wrapped_function;
     uint64_t spill[GPR_COUNT];
     struct call_frame *call_top;

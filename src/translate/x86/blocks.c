@@ -189,10 +189,10 @@ static bool build_instruction(struct builder *b)
     }
     if (translation_counts.count_runs)
         build_count(b, &translation_counts.run[b->state || b->entry >= TO_TOOL]);
+    if (instrumenter && (!has_no_effect(form) || instrumenter->finished))
+        instrumenter->instruction(b);
     if (has_no_effect(form))
         return true;
-    if (instrumenter)
-        instrumenter->instruction(b);
     switch (form->flow) {
     case FLOW_PLAIN:
         build_plain(b);
@@ -241,6 +241,8 @@ static struct block *translate_instructions(struct destination_key key, const st
         b.instruction_start = cache_offset(b.code->at);
         if (!build_instruction(&b))
             return b.block;
+        if (instrumenter && instrumenter->finished)
+            instrumenter->finished(&b);
         b.entry = TO_PLAIN;
         if (changeable && may_change_code(b.now))
             checked = b.now->insn.pc + b.now->insn.form->length;
@@ -316,6 +318,8 @@ static struct block *make_prologue(struct destination_key key, const struct code
         body.transfer = TO_GENERAL;
 
     struct builder b = begin(key);
+    if (instrumenter && instrumenter->arrived)
+        b.flags_live = key.transfer != TO_CALL_DOOR && flags_live_at(key.pc, region);
     build_prologue(&b);
     if (block_find(body))
         build_exit(&b, ALWAYS, body.transfer, body.pc, body.state);

@@ -8,6 +8,7 @@ void build_mark(struct builder *b, bool boundary)
         .spilled = b->spilled,
         .pushed = b->pushed,
         .boundary = boundary,
+        .counted_ahead = b->counted_ahead,
     };
     block_add_mark(b->block, mark);
 }
@@ -152,6 +153,15 @@ void build_callout(struct builder *b, const struct callout *record, size_t recor
 void build_replacement_call(struct builder *b, const struct callout *record)
 {
     call_gate(b, gate_replacement, record, sizeof *record);
+}
+
+void build_light_call(struct code *code, void (*function)(void))
+{
+    struct mem guest_rsp = mem_thread(&vcpu.cpu.gpr[RSP]);
+    emit_mem(code, OP_STORE, 8, RSP, guest_rsp);
+    emit_mem(code, OP_LOAD, 8, RSP, mem_thread(&vcpu.engine_sp));
+    emit_jump(code, AS_CALL, function);
+    emit_mem(code, OP_LOAD, 8, RSP, guest_rsp);
 }
 
 void build_count(struct builder *b, uint64_t *counter)

@@ -36,6 +36,7 @@ struct builder {
     bool flags_live;
     spill_set spilled;
     uint8_t pushed;
+    uint8_t counted_ahead; /* a profiler's: instructions from this one on that it has counted already */
     uint32_t instruction_start;
 };
 
@@ -62,6 +63,18 @@ struct instrumenter {
     /* The dispatcher did an instruction's work, and wrote these registers and this many bytes at rsp. */
     void (*emulated)(uint16_t gprs, size_t pushed);
     void (*log_stats)(void);
+
+    /* For a profiler, which sets all of these. Its `instruction` sees nops too. */
+    /* Adds code after the current instruction, if control can run on. */
+    void (*finished)(struct builder *);
+    /* Adds code where a call or an indirect jump reaches `pc`. A call has its frame. rcx is borrowed. */
+    void (*arrived)(struct builder *, bool by_call);
+    /* Outside the cache: so many instructions from `pc` ran uncounted, or, if negative, did not run after
+     * all.
+     */
+    void (*recount)(guest_addr pc, int instructions);
+    /* The dispatcher is about to go on at rip. This may stop the other threads. */
+    void (*resuming)(void);
 };
 
 extern const struct instrumenter *instrumenter;
@@ -91,6 +104,9 @@ struct mem build_address(struct builder *b);
 void build_callout(struct builder *b, const struct callout *record, size_t record_bytes);
 /* The same for record->replacement. Sets ZF if that declined. */
 void build_replacement_call(struct builder *b, const struct callout *record);
+
+/* Calls a LIGHT function. Anything may be borrowed, and the flags must be free. */
+void build_light_call(struct code *code, void (*function)(void));
 
 /* Adds 1 to a counter of the engine's, with no care for races. */
 void build_count(struct builder *b, uint64_t *counter);

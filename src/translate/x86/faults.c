@@ -24,7 +24,8 @@ static void approach_boundary(greg_t *registers)
 {
     const uint8_t *host = (const uint8_t *)registers[REG_RIP];
     bool in_tail = (const char *)host >= gate_tails_start && (const char *)host < gate_tails_end;
-    if (!in_tail && !cache_holds(host)) {
+    bool in_light = (const char *)host >= __start_light_code && (const char *)host < __stop_light_code;
+    if (!in_tail && !in_light && !cache_holds(host)) {
         /* C is running, or about to. Each way back from it tests vcpu.interrupted. */
         registers[REG_EFL] &= ~FLAG_TF;
         return;
@@ -32,6 +33,7 @@ static void approach_boundary(greg_t *registers)
     const struct block *block = block_at(host);
     const struct mark *mark = block ? mark_at(block, host) : NULL;
     if (mark && mark->boundary && cache_offset(host) == block->code + mark->host) {
+        vcpu.counted_ahead = mark->counted_ahead;
         leave_cache(registers, block->pc + mark->guest, INTERRUPT_EXIT);
         return;
     }
@@ -94,6 +96,7 @@ static bool catch_in_block(const siginfo_t *info, greg_t *registers)
         vcpu.fault.si_addr = guest_pointer(pc);
     if (info->si_signo == SIGSEGV && *host == PREFIX_GS)
         blame_guest_address(registers, pc);
+    vcpu.counted_ahead = mark->counted_ahead;
     leave_cache(registers, pc, FAULT_EXIT);
     return true;
 }

@@ -187,7 +187,8 @@ static void guess_target(struct builder *b)
 {
     enum { JUMPS_BEFORE_GUESS = 200 };
     const struct x86_insn *insn = &b->now->insn;
-    if (!insn->form->address.rip_relative || insn->form->segment || b->flags_live)
+    bool needs_door = instrumenter && instrumenter->arrived;
+    if (!insn->form->address.rip_relative || insn->form->segment || b->flags_live || needs_door)
         return;
     guest_addr usual = map_get(&usual_targets, insn->pc);
     if (!usual) {
@@ -365,5 +366,7 @@ void build_prologue(struct builder *b)
     }
     if (block->transfer != TO_JUMP_DOOR)
         push_frame(b);
+    if (instrumenter && instrumenter->arrived)
+        instrumenter->arrived(b, block->transfer != TO_JUMP_DOOR);
     give_back(b, EVERYTHING);
 }

@@ -136,4 +136,42 @@ fetch_guest:
     jmp 1b
 gate_tails_end:
 
+/* Calls the function in rax, and keeps all but the status flags. */
+    .globl gate_from_light
+gate_from_light:
+    .irp name, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11, rbx, rbp
+    push %\name
+    .endr
+    mov %rax, %rbx
+    pushfq
+    mov %rsp, %rbp
+    and $-16, %rsp
+    testl $SLOW_FLAGS, (%rbp)
+    jz 1f
+    push $0
+    popfq
+1:  address_of_vcpu
+    call cpu_store_vectors
+    call *%rbx
+    address_of_vcpu
+    call cpu_fetch_vectors
+    mov %rbp, %rsp
+    jmp back_to_light
+
+    .section light_code, "ax", @progbits
+back_to_light:
+    pop %rax
+    cmpl $0, VCPU(VCPU_INTERRUPTED)
+    jne 2f
+    test $SLOW_FLAGS, %eax
+    jnz 3f
+1:  .irp name, rbp, rbx, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax
+    pop %\name
+    .endr
+    ret
+2:  or $TRAP_FLAG, %eax
+3:  push %rax
+    popfq
+    jmp 1b
+
     .section .note.GNU-stack, "", @progbits

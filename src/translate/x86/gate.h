@@ -42,4 +42,20 @@ extern const char gate_callout[], gate_replacement[];
 
 /* This code leads into the cache, and may be past its test of vcpu.interrupted. */
 extern const char gate_tails_start[], gate_tails_end[];
+
+/* A function that translated code calls directly, at the cost of the registers that it uses. It stands in a
+ * file named light_*.c, which is compiled to use no others, and calls only through call_from_light. The
+ * guest's DF may be set. Single steps pass through it as through the cache. */
+#define LIGHT __attribute__((no_caller_saved_registers, section("light_code")))
+#define LIGHT_INLINE static inline __attribute__((always_inline))
+extern const char __start_light_code[], __stop_light_code[];
+
+/* Runs any C. Only the vector registers are in vcpu.cpu meanwhile, and the threads must not be stopped. */
+LIGHT_INLINE void call_from_light(void (*function)(void))
+{
+    __asm__ volatile("lea -128(%%rsp), %%rsp; call gate_from_light; lea 128(%%rsp), %%rsp"
+                     :
+                     : "a"(function)
+                     : "memory", "cc");
+}
 #endif

@@ -3,7 +3,7 @@
 #include "base/map.h"
 #include "translate/replace.h"
 
-enum { LOOKAHEAD_INSNS = 24, MARKER_BYTES = 19 };
+enum { LOOKAHEAD_INSNS = 24 };
 /* Past this many instructions a block ends at the next branch: what lies beyond may never run. */
 enum { EAGER_INSNS = 40 };
 
@@ -62,7 +62,7 @@ static uint16_t flags_needed(guest_addr pc, const struct code_region *region, bo
 }
 
 /* Code that may change cannot be trusted beyond the block, whose bytes alone are checked. */
-static uint16_t flags_live_at(guest_addr pc, const struct code_region *region)
+uint16_t flags_live_at(guest_addr pc, const struct code_region *region)
 {
     return region->kind == CODE_STABLE ? flags_needed(pc, region, false) : STATUS_FLAGS;
 }

@@ -7,7 +7,7 @@
 
 #include "translate/x86/builder.h"
 
-enum { MAX_BLOCK_INSNS = 64 };
+enum { MAX_BLOCK_INSNS = 64, MARKER_BYTES = 19 };
 
 /* The guest's code around an address. */
 struct code_region {
@@ -27,3 +27,6 @@ void plan_block(struct plan *plan, struct destination_key key, const struct code
 
 /* Decodes one instruction, with the flags taken to be live. False if there is none. */
 bool plan_one(struct planned *planned, guest_addr pc, const struct code_region *region);
+
+/* The status flags that the code at `pc` may read. */
+uint16_t flags_live_at(guest_addr pc, const struct code_region *region);

@@ -1,0 +1,345 @@
+#include "tools/callgrind/recorder.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/lock.h"
+#include "base/options.h"
+#include "tools/callgrind/graph.h"
+#include "translate/calls.h"
+#include "translate/run.h"
+#include "translate/x86/flow.h"
+
+/* Only code that keeps calling and never returns has MOST_CALLS open. */
+enum { FIRST_CALLS = 64, MOST_CALLS = 1 << 26 };
+
+PER_THREAD struct recorder recorder;
+
+DEFINE_LOCK(lock, RANK_TOOL)
+static ARRAY(struct ledger *) ledgers;
+
+static uintptr_t current_depth(void)
+{
+    return (uintptr_t)vcpu.call_top;
+}
+
+static size_t offset_of(const struct recorder *owner, const struct open_call *call)
+{
+    return (const char *)call - (const char *)owner->first;
+}
+
+/* record_jump looks at the MAX_JUMP_CHAIN calls below the top, so there are blank ones below the root. */
+static void make_room(size_t calls)
+{
+    size_t margin = MAX_JUMP_CHAIN * recorder.call_bytes, used = offset_of(&recorder, recorder.top);
+    char *bytes = reallocate(recorder.first ? (char *)recorder.first - margin : NULL,
+                             margin + (calls + 1) * recorder.call_bytes);
+    memset(bytes, 0, margin);
+    recorder.first = (struct open_call *)(bytes + margin);
+    recorder.top = (struct open_call *)(bytes + margin + used);
+    recorder.last = call_at(recorder.first, (ptrdiff_t)calls, events.count);
+}
+
+static bool collects_at_start(void)
+{
+    return !events.has_call_graph || options.collect_atstart;
+}
+
+struct ledger *recorder_start(unsigned thread_id)
+{
+    lock_take(&lock);
+    while (ledgers.count < thread_id) {
+        struct ledger *made = ledger_make(ledgers.count + 1);
+        ARRAY_PUSH(&ledgers, made);
+    }
+    struct ledger *ledger = ledgers.items[thread_id - 1];
+    lock_release(&lock);
+    recorder = (struct recorder){
+        .call_bytes = sizeof(struct open_call) + events.count * sizeof(uint64_t),
+        .buckets = ledger->buckets,
+        .bucket_mask = ledger->bucket_count - 1,
+        .is_collecting = collects_at_start(),
+        .now = collects_at_start() ? recorder.clock : recorder.frozen,
+        .ledger = ledger,
+    };
+    make_room(FIRST_CALLS);
+    memset(recorder.first, 0, recorder.call_bytes);
+    recorder.first->arc = ledger->root;
+    switch_context(ledger->root->callee);
+    ledger->recorder = &recorder;
+    return ledger;
+}
+
+void recorder_end(struct recorder *ending)
+{
+    recorder_settle(ending);
+    for (struct open_call *call = ending->top; call > ending->first; call = call_at(call, -1, events.count))
+        call->arc->activity->open_calls--;
+    free(call_at(ending->first, -MAX_JUMP_CHAIN, events.count));
+    free(ending->interruptions.items);
+    free(ending->due.items);
+    ending->ledger->recorder = NULL;
+}
+
+struct ledger *ledger_numbered(unsigned thread_id)
+{
+    return thread_id <= ledgers.count ? ledgers.items[thread_id - 1] : NULL;
+}
+
+/* --- The clock --- */
+
+static void copy_cost(uint64_t *to, const uint64_t *from)
+{
+    memmove(to, from, events.count * sizeof *to);
+}
+
+void recorder_set_collecting(bool on)
+{
+    uint64_t *now = on ? recorder.clock : recorder.frozen;
+    copy_cost(now, recorder.now);
+    recorder.now = now;
+    recorder.is_collecting = on;
+    switch_context(recorder.context);
+}
+
+void recorder_for_each_call(struct recorder *stopped,
+                            void (*visit)(struct open_call *, const uint64_t *, void *), void *context)
+{
+    const uint64_t *now = stopped->now;
+    size_t handlers = stopped->interruptions.count;
+    for (struct open_call *call = stopped->top; call > stopped->first;
+         call = call_at(call, -1, events.count)) {
+        if (call->arc->callee->function)
+            visit(call, now, context);
+        else
+            now = stopped->interruptions.items[--handlers].clock;
+    }
+}
+
+static void settle_call(struct open_call *call, const uint64_t *now, void *unused)
+{
+    (void)unused;
+    for (unsigned i = 0; i < events.count; i++)
+        call->arc->cost[i] += now[i] - call->start[i];
+    copy_cost(call->start, now);
+}
+
+void recorder_settle(struct recorder *stopped)
+{
+    recorder_for_each_call(stopped, settle_call, NULL);
+}
+
+void recorder_add(uint32_t instruction, enum event event, uint64_t amount)
+{
+    if (!event_in_use(event) || !amount)
+        return;
+    if (!instructions[instruction].extra)
+        instruction_extend(instruction);
+    recorder.counters[instructions[instruction].extra + events.column[event]] += amount;
+    recorder.clock[events.column[event]] += amount;
+}
+
+void recorder_note_jump(uint32_t site, guest_addr target)
+{
+    const struct function *function = &functions[recorder.running];
+    if (recorder.counters != recorder.context->counters || target < function->start ||
+        target >= function->end)
+        return;
+    uint64_t key = hash_word(hash_word((uint64_t)recorder.context ^ (uint64_t)site << 36) ^ target) | 1;
+    struct indirect_jump *jump = (struct indirect_jump *)map_get(&recorder.ledger->jumps, key);
+    if (!jump) {
+        jump = allocate(sizeof *jump);
+        *jump = (struct indirect_jump){recorder.context, site, symbols_ref(target), 0};
+        map_put(&recorder.ledger->jumps, key, (uint64_t)jump);
+    }
+    jump->count++;
+}
+
+/* --- Entering and leaving --- */
+
+/* Dumps stop the threads, which cannot be done from inside the cache. */
+static void make_due(const struct function *function, enum action action)
+{
+    if (!(function->actions & action))
+        return;
+    ARRAY_PUSH(&recorder.due, (struct due){action, function});
+    __atomic_or_fetch(&vcpu.interrupted, INTERRUPT_REQUESTED, __ATOMIC_RELAXED);
+}
+
+static void push(struct arc *arc, uintptr_t depth)
+{
+    if (recorder.top == recorder.last)
+        make_room(offset_of(&recorder, recorder.top) / recorder.call_bytes * 2);
+    push_call(arc, depth, events.count);
+}
+
+/* A call that is not `is_new` was open already, on a stack that is now resumed. */
+static void enter(struct function *function, uint32_t site, uintptr_t depth, bool is_new)
+{
+    struct arc *arc = arc_to_function(site, function);
+    if (function->actions & TOGGLES && !arc->activity->open_calls)
+        recorder_set_collecting(!recorder.is_collecting);
+    push(arc, depth);
+    if (is_new) {
+        make_due(function, DUMPS_BEFORE);
+        make_due(function, ZEROES_BEFORE);
+    } else {
+        arc->calls -= recorder.is_collecting;
+    }
+}
+
+static void push_handler_root(uintptr_t depth)
+{
+    struct interruption interruption = {.was_collecting = recorder.is_collecting};
+    copy_cost(interruption.clock, recorder.now);
+    ARRAY_PUSH(&recorder.interruptions, interruption);
+    push(recorder.ledger->root, depth);
+}
+
+static void leave(bool has_ended)
+{
+    const struct arc *arc = recorder.top->arc;
+    pop_call(events.count);
+    switch_context(recorder.top->arc->callee);
+    if (arc == recorder.ledger->root) {
+        const struct interruption *interruption =
+            &recorder.interruptions.items[--recorder.interruptions.count];
+        recorder.now = interruption->clock;
+        recorder_set_collecting(interruption->was_collecting);
+        return;
+    }
+    const struct function *function = &functions[arc->function];
+    if (function->actions & TOGGLES && !arc->activity->open_calls)
+        recorder_set_collecting(!recorder.is_collecting);
+    if (has_ended)
+        make_due(function, DUMPS_AFTER);
+}
+
+static void leave_deeper_than(uintptr_t depth)
+{
+    while (recorder.top->depth > depth)
+        leave(true);
+}
+
+void recorder_call(void)
+{
+    if (offset_of(&recorder, recorder.top) == MOST_CALLS * recorder.call_bytes)
+        while (recorder.top > recorder.first)
+            leave(false);
+    enter(&functions[recorder.target], recorder.site, current_depth(), true);
+}
+
+void recorder_return(void)
+{
+    leave_deeper_than(current_depth() - 1);
+}
+
+/* Goes back to the open call at this depth that runs the function's code, if there is one. */
+static bool return_to(uint32_t function, uintptr_t depth)
+{
+    struct open_call *call = recorder.top;
+    while (call->depth == depth && call->arc->callee->running != function)
+        call = call_at(call, -1, events.count);
+    if (call->depth != depth)
+        return false;
+    while (recorder.top > call)
+        leave(true);
+    return true;
+}
+
+void recorder_jump(void)
+{
+    uintptr_t depth = current_depth();
+    uint32_t site = recorder.site, function = recorder.target & ~INTO_MIDDLE;
+    for (; recorder.top->depth > depth; leave(true))
+        site = recorder.top->arc->site;
+    if (recorder.target & INTO_MIDDLE && return_to(function, depth))
+        return;
+    bool is_long = call_at(recorder.top, 1 - MAX_JUMP_CHAIN, events.count)->depth == depth &&
+                   recorder.top->arc->function == recorder.running;
+    if (recorder.top->depth == depth && (is_long || functions[recorder.running].hands_over)) {
+        site = recorder.top->arc->site;
+        leave(true);
+    }
+    enter(&functions[function], site, depth, true);
+}
+
+void recorder_resume(void)
+{
+    guest_addr pc = vcpu.cpu.rip;
+    const struct function *function = &functions[recorder.running];
+    if (pc >= function->start && pc < function->end)
+        return;
+    function = function_at(pc);
+    if (function->number == recorder.running)
+        return;
+    recorder.target = function->number | (pc == function->start ? 0 : INTO_MIDDLE);
+    recorder_jump();
+}
+
+void recorder_rebuild(void)
+{
+    while (recorder.top > recorder.first)
+        leave(false);
+    uint32_t site = 0;
+    for (const struct call_frame *frame = vcpu.calls->frames; frame < vcpu.call_top; frame++) {
+        bool is_interrupted = landing_is_inert(frame[1].landing);
+        guest_addr pc = landing_address(frame[1].landing) - !is_interrupted;
+        if (frame == vcpu.calls->frames || !landing_is_inert(frame->landing))
+            enter(function_at(pc), site, (uintptr_t)frame, false);
+        if (is_interrupted)
+            push_handler_root((uintptr_t)&frame[1] - 1);
+        site = instruction_for(symbols_ref(pc));
+    }
+    enter(function_at(vcpu.cpu.rip), site, current_depth(), false);
+}
+
+/* --- Signals --- */
+
+/* The translator has pushed a frame for the interrupted code, or is about to. The root lies just below that.
+ */
+void recorder_enter_handler(void)
+{
+    const struct call_frame *frame = vcpu.call_top;
+    bool is_pushed = frame > vcpu.calls->frames + 1 && frame->sp == vcpu.cpu.gpr[RSP] &&
+                     landing_is_inert(frame[-1].landing);
+    uintptr_t depth = (uintptr_t)(is_pushed ? frame - 1 : frame + 1) - 1;
+    leave_deeper_than(depth);
+    push_handler_root(depth);
+    recorder_set_collecting(collects_at_start());
+}
+
+void recorder_leave_handler(void)
+{
+    leave_deeper_than(current_depth());
+}
+
+/* --- Interpreted functions. Each is two open calls: its own, and that of its current line. --- */
+
+static bool is_at_line(void)
+{
+    return recorder.top->depth == current_depth() && !recorder.top->arc->function;
+}
+
+void recorder_enter_place(const struct source_place *place)
+{
+    struct function *function = function_of_place(place);
+    enter(function, instruction_for(symbols_ref(vcpu.cpu.rip)), current_depth(), true);
+    push(arc_to_line(instruction_for(function->entry)), current_depth());
+}
+
+void recorder_move_to_place(const struct source_place *place)
+{
+    if (!is_at_line())
+        return;
+    leave(true);
+    push(arc_to_line(instruction_for(place_ref(place))), current_depth());
+}
+
+void recorder_leave_place(void)
+{
+    if (!is_at_line())
+        return;
+    leave(true);
+    leave(true);
+}

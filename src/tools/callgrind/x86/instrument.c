@@ -1,0 +1,302 @@
+/* Counts straight runs, and tells the recorder of every way from one function to another. */
+#include "tools/callgrind/x86/instrument.h"
+
+#include "base/options.h"
+#include "linux/mappings.h"
+#include "tools/callgrind/recorder.h"
+
+bool instrumenting;
+PER_THREAD uint32_t syscall_instruction;
+
+/* Of the block that is being built. */
+static struct function *function;
+static uint32_t instruction;
+
+static const struct call_recorders *recorders(void)
+{
+    return events.count == 1 ? &single_event_recorders : &general_recorders;
+}
+
+static bool follows_calls(void)
+{
+    return instrumenting && events.has_call_graph;
+}
+
+static struct function *function_near(guest_addr pc)
+{
+    return function && pc >= function->start && pc < function->end ? function : function_at(pc);
+}
+
+/* --- Runs --- */
+
+/* Whether `next` runs exactly when `last` does, barring signals. */
+static bool continues_run(const struct planned *last, const struct planned *next)
+{
+    return last->insn.form->flow == FLOW_PLAIN && last->stack_change != STACK_LOADED &&
+           next->insn.form->flow != FLOW_FAR && next->insn.form->mnemonic != ZYDIS_MNEMONIC_POPFQ &&
+           function_near(next->insn.pc) == function;
+}
+
+/* A register that the run overwrites before it uses it, and before anything that may fault; or NO_GPR. */
+static enum gpr dead_register(const struct planned *first, unsigned count)
+{
+    uint16_t used = 1 << RSP;
+    for (const struct planned *planned = first; planned < first + count; planned++) {
+        const struct x86_form *form = planned->insn.form;
+        const struct x86_operand *target = form->operands;
+        bool is_safe = form->flow == FLOW_PLAIN && !form->uses_x87 && form->mnemonic != ZYDIS_MNEMONIC_DIV &&
+                       form->mnemonic != ZYDIS_MNEMONIC_IDIV &&
+                       !(form->gprs_used & 1 << RCX && form->repeated);
+        uint16_t read = 0;
+        if (form->address.present && !form->address.rip_relative)
+            read = (form->address.base < 0 ? 0 : 1 << form->address.base) |
+                   (form->address.index < 0 ? 0 : 1 << (form->address.index & 15));
+        for (const struct x86_operand *operand = target; operand < target + form->operand_count; operand++) {
+            if (operand->kind == OPERAND_GPR && operand->read)
+                read |= 1 << operand->reg;
+            is_safe &= operand->kind != OPERAND_MEMORY || form->address.rip_relative || read == 1 << RSP;
+        }
+        if (!is_safe)
+            break;
+        bool clears = form->mnemonic == ZYDIS_MNEMONIC_XOR && target[1].kind == OPERAND_GPR &&
+                      target[1].reg == target->reg;
+        if (form->operand_count && target->kind == OPERAND_GPR && target->written && target->size >= 4 &&
+            !form->may_skip_write && !((used | (clears ? 0 : read)) & 1 << target->reg))
+            return target->reg;
+        used |= form->gprs_used;
+    }
+    return NO_GPR;
+}
+
+/* Through `scratch` where the flags are live. */
+static void build_add(struct code *code, struct mem counter, int32_t amount, enum gpr scratch)
+{
+    if (scratch == NO_GPR) {
+        emit_alu_mem(code, ALU_ADD, 8, counter, amount);
+        return;
+    }
+    emit_mem(code, OP_LOAD, 8, scratch, counter);
+    emit_mem(code, OP_LEA, 8, scratch, mem_at(scratch, amount));
+    emit_mem(code, OP_STORE, 8, scratch, counter);
+}
+
+static void add_run_cost(const struct run *run, uint64_t times, uint64_t *cost)
+{
+    for (uint32_t i = 0; i < run->count; i++)
+        instruction_add_cost(&instructions[run->first + i], times, cost);
+}
+
+static void start_run(struct builder *b)
+{
+    function = function_near(b->pc);
+    struct instruction list[MAX_RUN_LENGTH];
+    unsigned count = 0;
+    do
+        list[count] = describe_instruction(&b->now[count].insn, function);
+    while (++count < MAX_RUN_LENGTH && b->now + count < b->end &&
+           continues_run(&b->now[count - 1], &b->now[count]));
+    const struct run *run = run_of(function, list, count);
+    instruction = run->first;
+
+    enum gpr base = b->entry == TO_SINGLE ? NO_GPR : dead_register(b->now, count);
+    if (base == NO_GPR)
+        base = borrow(b, 0);
+    enum gpr scratch = b->flags_live ? borrow(b, 1 << base) : NO_GPR;
+    emit_mem(b->code, OP_LOAD, 8, base, mem_thread(&recorder.counters));
+    build_add(b->code, mem_at(base, run->slot * sizeof(uint64_t)), 1, scratch);
+    uint64_t cost[EVENT_COUNT] = {0};
+    if (events.has_call_graph)
+        add_run_cost(run, 1, cost);
+    for (unsigned i = 0; i < events.count; i++)
+        if (cost[i])
+            build_add(b->code, mem_thread(&recorder.clock[i]), (int32_t)cost[i], scratch);
+    give_back(b, EVERYTHING);
+    b->counted_ahead = count;
+    build_mark(b, false);
+}
+
+/* The instructions get a run of their own, whose count may well be negative. */
+static void recount(guest_addr pc, int amount)
+{
+    if (!instrumenting)
+        return;
+    repeat_interrupted();
+    struct function *owner = function_at(pc);
+    struct instruction list[MAX_RUN_LENGTH];
+    unsigned count = 0;
+    struct x86_insn insn;
+    for (uint8_t bytes[MAX_INSN_BYTES]; (int)count < MAX(amount, -amount); pc += insn.form->length) {
+        size_t available = sizeof bytes;
+        if (!guest_read(bytes, pc, available) &&
+            !guest_read(bytes, pc, available = MIN(available, PAGE_BYTES - pc % PAGE_BYTES)))
+            break;
+        if (x86_decode(bytes, available, pc, &insn) != DECODED)
+            break;
+        list[count++] = describe_instruction(&insn, owner);
+    }
+    if (!count)
+        return;
+    const struct run *run = run_of(owner, list, count);
+    uint64_t times = amount > 0 ? 1 : -1UL;
+    recorder.counters[run->slot] += times;
+    add_run_cost(run, times, recorder.clock);
+}
+
+/* --- From one function to another --- */
+
+static void store_site(struct builder *b)
+{
+    emit_store_constant(b->code, 4, mem_thread(&recorder.site), (int32_t)instruction);
+}
+
+static void build_recording(struct builder *b, void (*record)(void))
+{
+    borrow_flags(b);
+    build_light_call(b->code, record);
+    give_back(b, SPILLED_FLAGS);
+}
+
+static void build_jump_to(struct builder *b, const struct function *target, guest_addr pc)
+{
+    bool is_entry = pc == target->start || target->is_plt;
+    emit_store_constant(b->code, 4, mem_thread(&recorder.target),
+                        (int32_t)target->number | (is_entry ? 0 : INTO_MIDDLE));
+    build_recording(b, recorders()->jump);
+}
+
+/* Control goes to `pc` if the condition holds. */
+static void build_crossing(struct builder *b, enum condition condition, guest_addr pc)
+{
+    const struct function *target = function_near(pc);
+    if (target == function)
+        return;
+    uint8_t *stays = condition == ALWAYS ? NULL : emit_jump(b->code, condition ^ 1, b->code->at);
+    store_site(b);
+    build_jump_to(b, target, pc);
+    if (stays)
+        retarget_jump(stays, b->code->at);
+}
+
+static void follow_transfer(struct builder *b)
+{
+    const struct x86_insn *insn = &b->now->insn;
+    switch (insn->form->flow) {
+    case FLOW_CALL:
+    case FLOW_CALL_INDIRECT:
+    case FLOW_JUMP_INDIRECT:
+        store_site(b);
+        break;
+    case FLOW_RETURN:
+        build_recording(b, recorders()->leave);
+        break;
+    case FLOW_JUMP:
+        build_crossing(b, ALWAYS, insn->imm);
+        break;
+    case FLOW_BRANCH:
+        build_crossing(b, insn->form->opcode & 15, insn->imm);
+        break;
+    case FLOW_SYSCALL:
+        emit_store_constant(b->code, 4, mem_thread(&syscall_instruction), (int32_t)instruction);
+        break;
+    default:
+        break;
+    }
+}
+
+static void arrived(struct builder *b, bool by_call)
+{
+    if (!follows_calls())
+        return;
+    const struct function *target = function_at(b->pc);
+    if (by_call) {
+        emit_store_constant(b->code, 4, mem_thread(&recorder.target), (int32_t)target->number);
+        build_recording(b, recorders()->call);
+        return;
+    }
+    emit_mem(b->code, OP_LOAD, 4, RCX, mem_thread(&recorder.running));
+    emit_mem(b->code, OP_LEA, 4, RCX, mem_at(RCX, -(int64_t)target->number));
+    uint8_t *stays = emit_skip(b->code, IF_RCX_ZERO);
+    build_jump_to(b, target, b->pc);
+    end_skip(b->code, stays);
+}
+
+static void replaced(struct builder *b)
+{
+    if (follows_calls())
+        build_recording(b, recorders()->leave);
+}
+
+/* --- The hooks --- */
+
+static void forget(struct builder *b)
+{
+    if (b->pc == b->block->pc)
+        function = NULL;
+    simulation_forget();
+}
+
+static void instrument(struct builder *b)
+{
+    if (!instrumenting)
+        return;
+    if (!b->counted_ahead)
+        start_run(b);
+    build_simulation(b, instruction);
+    if (events.has_call_graph)
+        follow_transfer(b);
+    if (repeats(b->now->insn.form))
+        build_repeat_start(b, instruction);
+}
+
+static void finished(struct builder *b)
+{
+    if (!instrumenting)
+        return;
+    const struct x86_insn *insn = &b->now->insn;
+    bool is_call = insn->form->flow == FLOW_CALL || insn->form->flow == FLOW_CALL_INDIRECT;
+    b->flags_live = b->now->flags_live_after || insn->form->flow != FLOW_PLAIN;
+    if (repeats(insn->form))
+        build_repeat_end(b);
+    if (!--b->counted_ahead && events.has_call_graph && !is_call)
+        build_crossing(b, ALWAYS, insn->pc + insn->form->length);
+    instruction++;
+}
+
+static block_state no_state(void)
+{
+    return 0;
+}
+
+static void build_nothing(struct builder *b)
+{
+    (void)b;
+}
+
+static void stack_died(guest_addr start, guest_addr end)
+{
+    (void)start, (void)end;
+}
+
+static void emulated(uint16_t gprs, size_t pushed)
+{
+    (void)gprs, (void)pushed;
+}
+
+static void log_stats(void)
+{
+}
+
+struct instrumenter profile_instrumenter = {
+    .current_state = no_state,
+    .forget = forget,
+    .instruction = instrument,
+    .called = build_nothing,
+    .replaced = replaced,
+    .stack_loaded = build_nothing,
+    .stack_died = stack_died,
+    .emulated = emulated,
+    .log_stats = log_stats,
+    .finished = finished,
+    .arrived = arrived,
+    .recount = recount,
+};
