@@ -10,6 +10,7 @@
 
 const char *const leak_kind_names[] = {"definite", "indirect", "possible", "reachable", NULL};
 const char *const leak_heuristic_names[] = {"stdstring", "length64", "newarray", "multipleinheritance", NULL};
+const char *const time_unit_names[] = {"i", "ms", "B", NULL};
 
 struct options options = {
     .tool = "memcheck",
@@ -56,6 +57,13 @@ struct options options = {
     .skip_plt = true,
     .skip_direct_rec = true,
     .separate_recs = 2,
+    .heap = true,
+    .heap_admin = 8,
+    .depth = 30,
+    .threshold = WHOLE_THRESHOLD / 100,
+    .detailed_freq = 10,
+    .max_snapshots = 100,
+    .massif_out_file = "massif.out.%p",
 };
 
 /* These two follow the verbosity unless they are given. */
@@ -233,6 +241,18 @@ static bool set_last_cache(const char *value)
     return set_cache(&options.caches[2], value);
 }
 
+static bool set_threshold(const char *value)
+{
+    size_t whole = strspn(value, "0123456789");
+    const char *fraction = value + whole + (value[whole] == '.');
+    long percent = strtol(value, NULL, 10), weight = WHOLE_THRESHOLD / 100;
+    if ((!whole && !*fraction) || fraction[strspn(fraction, "0123456789")] || percent > 100)
+        return false;
+    for (options.threshold = percent * weight; *fraction; fraction++)
+        options.threshold += (*fraction - '0') * (weight /= 10);
+    return options.threshold <= WHOLE_THRESHOLD;
+}
+
 #define HEADING(title)                                                                                       \
     {                                                                                                        \
         .type = OPTION_HEADING, .help = (title)                                                              \
@@ -253,7 +273,7 @@ static bool set_last_cache(const char *value)
 
 const struct option_row option_table[] = {
     HEADING("General"),
-    ROW("tool", "memcheck|callgrind|cachegrind|none", OPTION_STRING, tool,
+    ROW("tool", "memcheck|massif|callgrind|cachegrind|none", OPTION_STRING, tool,
         "check memory, profile, or just run the program"),
     CUSTOM("help", NULL, NULL, "show this list", .short_name = "-h"),
     CUSTOM("help-debug", NULL, NULL, "also list the options that have no meaning in vigil"),
@@ -429,6 +449,24 @@ const struct option_row option_table[] = {
     SWITCH("compress-pos", compress_pos, "write positions as differences"),
     SWITCH("combine-dumps", combine_dumps, "write all the profiles of a process to one file"),
 
+    HEADING("Massif"),
+    SWITCH("heap", heap, "profile heap blocks"),
+    NUMBER("heap-admin", heap_admin, 0, 1024, "bytes of bookkeeping to count for each block"),
+    SWITCH("stacks", stacks, "profile the threads' stacks"),
+    SWITCH("pages-as-heap", pages_as_heap, "profile mapped pages instead of heap blocks"),
+    NUMBER("depth", depth, 1, 200, "frames kept of an allocation's stack"),
+    ROW("alloc-fn", "NAME", OPTION_REPEATED, alloc_fn,
+        "treat this function as an allocator; may be repeated"),
+    ROW("ignore-fn", "NAME", OPTION_REPEATED, ignore_fn,
+        "leave out what this function allocates itself; may be repeated"),
+    CUSTOM("threshold", "PERCENT", set_threshold,
+           "lump together what holds less than this share; 0 shows every site at its most [1.0]"),
+    CHOICE("time-unit", "i|ms|B", time_unit,
+           "count time in instructions, milliseconds or bytes allocated and freed"),
+    NUMBER("detailed-freq", detailed_freq, 1, 1000000, "one snapshot in this many has a tree"),
+    NUMBER("max-snapshots", max_snapshots, 10, 1000, "snapshots kept"),
+    ROW("massif-out-file", "FILE", OPTION_STRING, massif_out_file, "where to write the profile"),
+
     HEADING("Debugging vigil"),
     SWITCH("stats", stats, "at exit, print figures about translation and the tool", DYNAMIC),
     SWITCH("force-tracked", force_tracked, "run all code on the path that tracks undefined bits"),
@@ -456,6 +494,7 @@ const char *const meaningless_options[] = {
     "--max-stackframe",
     "--max-threads",
     "--num-transtab-sectors",
+    "--peak-inaccuracy",
     "--profile-flags",
     "--profile-heap",
     "--profile-interval",
@@ -511,6 +550,8 @@ void option_table_settle(void)
         fatal(1, "--xml=yes cannot ask about each suppression: use --gen-suppressions=all");
     if (options.exit_on_first_error && !options.error_exitcode)
         fatal(1, "--exit-on-first-error=yes needs a non-zero --error-exitcode");
+    if (options.pages_as_heap && options.stacks)
+        fatal(1, "--pages-as-heap=yes counts the stacks already: leave out --stacks=yes");
     if (options.track_origins && !options.undef_value_errors)
         fatal(1, "--track-origins=yes has no effect with --undef-value-errors=no");
 }

@@ -254,8 +254,8 @@ static void choose_tool(const argument_list *list)
     for (size_t i = 0; i < list->count; i++)
         if (starts_with(list->items[i].text, "--tool="))
             options.tool = list->items[i].text + strlen("--tool=");
-    if (option_choice("memcheck|callgrind|cachegrind|none", options.tool) < 0)
-        fatal(1, "there is no tool '%s' in vigil; it has memcheck, callgrind, cachegrind and none",
+    if (option_choice("memcheck|massif|callgrind|cachegrind|none", options.tool) < 0)
+        fatal(1, "there is no tool '%s' in vigil; it has memcheck, massif, callgrind, cachegrind and none",
               options.tool);
 }
 

@@ -13,6 +13,7 @@ enum leak_check { LEAK_CHECK_NO, LEAK_CHECK_SUMMARY, LEAK_CHECK_FULL };
 enum leak_resolution { LEAK_RESOLUTION_LOW, LEAK_RESOLUTION_MED, LEAK_RESOLUTION_HIGH };
 enum xtree_memory { XTREE_MEMORY_NONE, XTREE_MEMORY_ALLOCS, XTREE_MEMORY_FULL };
 enum systime { SYSTIME_NO, SYSTIME_YES, SYSTIME_MSEC, SYSTIME_USEC, SYSTIME_NSEC };
+enum time_unit { TIME_INSTRUCTIONS, TIME_MILLISECONDS, TIME_BYTES };
 enum keep_stacktraces { KEEP_ALLOC, KEEP_FREE, KEEP_ALLOC_AND_FREE, KEEP_ALLOC_THEN_FREE, KEEP_NONE };
 
 /* A set of these has the bit `1 << member`. */
@@ -25,7 +26,10 @@ enum leak_heuristic {
     HEURISTIC_COUNT,
 };
 /* The members' names, ending with NULL. */
-extern const char *const leak_kind_names[], *const leak_heuristic_names[];
+extern const char *const leak_kind_names[], *const leak_heuristic_names[], *const time_unit_names[];
+
+/* What --threshold=100 is held as. */
+enum { WHOLE_THRESHOLD = 1000000000 };
 
 typedef ARRAY(const char *) string_list;
 
@@ -47,7 +51,7 @@ struct destination {
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): there is only one, grouped by subject */
 struct options {
-    const char *tool; /* "memcheck" or "none" */
+    const char *tool; /* "memcheck", "massif" or "none" */
     long verbosity;   /* 1; -q lowers it and -v raises it */
     bool stats, force_tracked, trace_syscalls, trace_signals, trace_malloc;
 
@@ -117,6 +121,13 @@ struct options {
     string_list separate_callers_of, separate_recs_of; /* each "N=pattern" */
     bool cache_sim, branch_sim;
     struct cache_shape caches[3]; /* I1, D1 and LL; 0 bytes: as the machine's */
+
+    /* Massif. */
+    bool heap, stacks, pages_as_heap;
+    long heap_admin, depth, threshold, detailed_freq, max_snapshots;
+    string_list alloc_fn, ignore_fn;
+    enum time_unit time_unit;
+    const char *massif_out_file;
 
     /* What was parsed. */
     const char *launcher;  /* argv[0] */

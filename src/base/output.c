@@ -187,6 +187,30 @@ bool write_quietly(int fd, const char *bytes, size_t length)
     return !length;
 }
 
+struct writing {
+    const char *path, *bytes;
+    size_t length;
+    int cause;
+};
+
+static void write_job(void *argument)
+{
+    struct writing *writing = argument;
+    int fd = open(writing->path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC, 0666);
+    writing->cause = fd >= 0 && write_quietly(fd, writing->bytes, writing->length) ? 0 : errno;
+    if (fd >= 0 && close(fd) != 0 && !writing->cause)
+        writing->cause = errno;
+}
+
+bool write_file_apart(const char *path, const char *bytes, size_t length)
+{
+    struct writing writing = {path, bytes, length, 0};
+    if (!descriptors_run_apart(write_job, &writing))
+        write_job(&writing);
+    errno = writing.cause;
+    return !writing.cause;
+}
+
 void output_write(struct output *output, const char *bytes, size_t length)
 {
     if (!output->is_open || write_quietly(output->descriptor.fd, bytes, length))

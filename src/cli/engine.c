@@ -13,10 +13,12 @@
 #include "report/report.h"
 #include "runtimes/runtime.h"
 #include "tools/callgrind/callgrind.h"
+#include "tools/massif/massif.h"
 #include "tools/memcheck/memcheck.h"
 
 static const struct tool none_tool = {.name = "none"};
-static const struct tool *const tools[] = {&memcheck_tool, &callgrind_tool, &cachegrind_tool, &none_tool};
+static const struct tool *const tools[] = {&memcheck_tool, &massif_tool, &callgrind_tool, &cachegrind_tool,
+                                           &none_tool};
 
 /* Removes the last variable if it starts with `prefix`, and returns the rest of it; else NULL. */
 static char *take_last_variable(size_t *count, const char *prefix)

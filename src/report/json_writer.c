@@ -70,8 +70,7 @@ static void end_record(void)
     text_free(&out);
 }
 
-/* Frees the frames. */
-static void add_stack(frame_list frames)
+static void add_frames(frame_list frames)
 {
     add_raw("stack", "[");
     for (const struct frame *frame = frames.items; frame < frames.items + frames.count; frame++) {
@@ -87,6 +86,12 @@ static void add_stack(frame_list frames)
         text_add(&out, "}");
     }
     text_add(&out, "]");
+}
+
+/* Frees the frames. */
+static void add_stack(frame_list frames)
+{
+    add_frames(frames);
     free(frames.items);
 }
 
@@ -187,7 +192,8 @@ static void write_death(const struct death *death)
     end_record();
 }
 
-static void write_figures(const char *name, const struct report_figure *figures, size_t count)
+static void write_stack_figures(const char *name, const frame_list *frames,
+                                const struct report_figure *figures, size_t count)
 {
     begin_record(name);
     for (size_t i = 0; i < count; i++) {
@@ -198,7 +204,14 @@ static void write_figures(const char *name, const struct report_figure *figures,
         if (i + 1 == count || strcmp(figure[1].group, figure->group) != 0)
             text_add(&out, "}");
     }
+    if (frames)
+        add_frames(*frames);
     end_record();
+}
+
+static void write_figures(const char *name, const struct report_figure *figures, size_t count)
+{
+    write_stack_figures(name, NULL, figures, count);
 }
 
 static void write_fact(const char *name, bool value)
@@ -242,6 +255,7 @@ const struct writer json_writer = {
     .message = write_message,
     .death = write_death,
     .figures = write_figures,
+    .stack_figures = write_stack_figures,
     .fact = write_fact,
     .finish = finish,
 };

@@ -123,6 +123,12 @@ void report_figures(const char *name, const struct report_figure *figures, size_
     LOCK_AND_TELL_WRITERS(figures, name, figures, count);
 }
 
+void report_stack_figures(const char *name, const frame_list *frames, const struct report_figure *figures,
+                          size_t count)
+{
+    LOCK_AND_TELL_WRITERS(stack_figures, name, frames, figures, count);
+}
+
 void report_fact(const char *name, bool value)
 {
     LOCK_AND_TELL_WRITERS(fact, name, value);

@@ -82,6 +82,9 @@ struct report_figure {
 
 /* For XML and JSON only. `name` is "heap_summary" or "leak_summary". */
 void report_figures(const char *name, const struct report_figure *figures, size_t count);
+/* For JSON only. `frames` is NULL for figures that belong to no stack. */
+void report_stack_figures(const char *name, const frame_list *frames, const struct report_figure *figures,
+                          size_t count);
 /* `name` is "all_heap_blocks_freed". */
 void report_fact(const char *name, bool value);
 
@@ -94,6 +97,7 @@ void report_progress(const char *line);
 void report_stack(trace_id trace);
 /* Appends "main (a.c:10)", as a stack would show the function that holds `ref`. */
 void report_add_location(struct text *out, code_ref ref);
+void report_add_frame(struct text *out, const struct frame *frame);
 /* What the guest prints with VALGRIND_PRINTF. `stack` is 0 for none. */
 void report_client_message(const char *message, trace_id stack);
 

@@ -17,6 +17,12 @@ bool is_below_main(const struct frame *frame)
            is_named(frame, "_start");
 }
 
+bool ends_shown_stack(const struct frame *frame)
+{
+    return !options.show_below_main &&
+           (is_named(frame, "main") || is_named(frame, BELOW_MAIN) || is_below_main(frame));
+}
+
 /* Returns the frame of the function that was not inlined. */
 static struct frame *add_frames(frame_list *frames, code_ref ref)
 {
@@ -56,7 +62,7 @@ frame_list stack_shown(const code_ref *refs, size_t count)
             frames.count--;
             continue;
         }
-        has_ended = !options.show_below_main && (is_named(frame, "main") || is_below_main(frame));
+        has_ended = ends_shown_stack(frame);
         if (has_ended && is_below_main(frame))
             frame->function = frame->linkage_name = BELOW_MAIN;
     }

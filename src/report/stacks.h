@@ -15,3 +15,5 @@ frame_list stack_whole(trace_id trace);
 
 /* Whether the function is one of the C library's that lead to main. */
 bool is_below_main(const struct frame *frame);
+/* Whether stack_shown goes no further. */
+bool ends_shown_stack(const struct frame *frame);

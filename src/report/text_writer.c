@@ -76,6 +76,11 @@ static void add_frame(struct text *out, const struct frame *frame, bool is_style
     text_free(&place);
 }
 
+void report_add_frame(struct text *out, const struct frame *frame)
+{
+    add_frame(out, frame, false);
+}
+
 void report_add_location(struct text *out, code_ref ref)
 {
     size_t count;

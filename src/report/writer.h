@@ -60,6 +60,8 @@ struct writer {
     void (*death)(const struct death *death);
     void (*guest_ended)(void);
     void (*figures)(const char *name, const struct report_figure *figures, size_t count);
+    void (*stack_figures)(const char *name, const frame_list *frames, const struct report_figure *figures,
+                          size_t count);
     void (*fact)(const char *name, bool value);
     /* `is_early` under --exit-on-first-error. */
     void (*finish)(const struct summary *summary, bool is_early);

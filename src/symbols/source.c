@@ -180,6 +180,35 @@ static void set_position(struct frame *frame, struct unit *unit, const char *pat
     frame->line = path ? line : 0;
 }
 
+static bool is_fortran(struct unit *unit)
+{
+    int language = dwarf_srclang(&unit->header);
+    return language == DW_LANG_Fortran77 || language == DW_LANG_Fortran90 || language == DW_LANG_Fortran95 ||
+           language == DW_LANG_Fortran03 || language == DW_LANG_Fortran08;
+}
+
+/* As gdb gives it: behind the module and the procedure that contain it. `otherwise` if it has none. */
+static const char *fortran_name(Dwarf_Die procedure, const char *otherwise)
+{
+    const char *name = die_string(&procedure, DW_AT_name);
+    if (!name)
+        return otherwise;
+    Dwarf_Attribute origin;
+    for (int i = 0; i < NESTING_LIMIT && dwarf_attr(&procedure, DW_AT_abstract_origin, &origin); i++)
+        dwarf_formref_die(&origin, &procedure);
+    Dwarf_Die *scopes = NULL;
+    struct text whole = {0};
+    for (int i = dwarf_getscopes_die(&procedure, &scopes) - 1; i > 0; i--) {
+        int tag = dwarf_tag(&scopes[i]);
+        const char *outer = die_string(&scopes[i], DW_AT_name);
+        if (outer && (tag == DW_TAG_module || tag == DW_TAG_subprogram))
+            text_format(&whole, "%s::", outer);
+    }
+    free(scopes);
+    text_add(&whole, name);
+    return whole.chars;
+}
+
 void image_set_position(struct image *image, uint64_t address, struct frame *frame)
 {
     struct unit *unit = unit_at(image, address);
@@ -194,18 +223,25 @@ void image_add_frames(struct image *image, uint64_t address, const struct frame 
     struct frame frame = *real;
     image_set_position(image, address, &frame);
     struct unit *unit = unit_at(image, address);
-    scope_list scopes = unit && options.read_inline_info ? image_scopes_at(image, address) : (scope_list){0};
-    for (size_t i = scopes.count; i-- > 0;) {
+    bool has_fortran_names = unit && options.demangle && is_fortran(unit);
+    scope_list scopes = has_fortran_names || (unit && options.read_inline_info)
+                            ? image_scopes_at(image, address)
+                            : (scope_list){0};
+    for (size_t i = options.read_inline_info ? scopes.count : 0; i-- > 0;) {
         Dwarf_Die *call = &scopes.items[i];
         if (dwarf_tag(call) != DW_TAG_inlined_subroutine)
             continue;
         struct frame inlined = frame;
         const char *name = die_string(call, DW_AT_name);
         inlined.function = inlined.linkage_name = name ? name : UNKNOWN_INLINED_FUNCTION;
+        if (has_fortran_names)
+            inlined.function = fortran_name(*call, inlined.function);
         inlined.is_inlined = true;
         ARRAY_PUSH(frames, inlined);
         set_position(&frame, unit, die_file(call, DW_AT_call_file), die_number(call, DW_AT_call_line, 0));
     }
+    if (has_fortran_names && scopes.count)
+        frame.function = fortran_name(scopes.items[0], frame.function);
     free(scopes.items);
     ARRAY_PUSH(frames, frame);
 }

@@ -1,7 +1,6 @@
 #include "tools/xtree.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -159,9 +158,7 @@ static void write_tree(struct map *tree, const char *subject, const char *patter
     add_figures(&out, totals, count);
 
     char *option = format_string("--xtree-%s-file", subject), *path = expand_file_name(option, pattern);
-    FILE *file = fopen(path, "we");
-    bool is_written = file && fputs(out.chars, file) >= 0;
-    if ((file && fclose(file) != 0) || !is_written)
+    if (!write_file_apart(path, out.chars, out.length))
         log_line("Cannot write %s: %s", path, strerror(errno));
     else if (report_wants_summaries())
         log_line("xtree %s report: %s", subject, path);

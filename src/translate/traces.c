@@ -8,13 +8,7 @@
 #include "translate/calls.h"
 #include "translate/x86/flow.h"
 
-enum {
-    MAX_TRACES = 1 << 30,
-    MAX_DEPTH = 500,
-    FIRST_MEMO_BITS = 10,
-    HUGE_PAGED_MEMO_BITS = 16,
-    MAX_MEMO_BITS = 22
-};
+enum { MAX_DEPTH = 500, FIRST_MEMO_BITS = 10, HUGE_PAGED_MEMO_BITS = 16, MAX_MEMO_BITS = 22 };
 #define TRACE_WORDS (1UL << 34)
 
 /* A trace is stored as its depth and then its frames. */

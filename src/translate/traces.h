@@ -3,7 +3,8 @@
 
 #include "symbols/symbols.h"
 
-typedef uint32_t trace_id; /* never 0; below 2^30 */
+enum { MAX_TRACES = 1 << 30 };
+typedef uint32_t trace_id; /* never 0; below MAX_TRACES */
 
 /* The calling thread's stack, at most --num-callers deep, with `pc` as the innermost frame. It costs a
  * multiplication for each frame and one hash probe. Frames are folded by the roles of their code. */

@@ -7,8 +7,6 @@
 #include "base/options.h"
 
 enum {
-    EVEN_STEPS_END = 256, /* slot sizes rise by a grain up to here, and then by quarters */
-    EVEN_CLASSES = EVEN_STEPS_END / GRAIN,
     LEAST_SLOT_COUNT = 4,
     ASK_KERNEL_FROM = 1 << 30,
     /* A span is used again once this share of it is free. */
@@ -40,14 +38,6 @@ void spans_init(size_t red_zone, dense_hook *grew)
     arena_init(grew);
     span_of_unit = reserve_pages(0, ARENA_UNITS * sizeof(struct span *), PROT_READ | PROT_WRITE);
     slot_lead = red_zone;
-}
-
-unsigned class_for_slot(size_t bytes)
-{
-    if (bytes <= EVEN_STEPS_END)
-        return align_up(MAX(bytes, LEAST_SLOT), GRAIN) / GRAIN;
-    unsigned magnitude = 63 - __builtin_clzl(bytes - 1), quarter = (bytes - 1) >> (magnitude - 2) & 3;
-    return EVEN_CLASSES + 1 + 4 * (magnitude - __builtin_ctz(EVEN_STEPS_END)) + quarter;
 }
 
 static size_t slot_bytes_of(unsigned size_class)

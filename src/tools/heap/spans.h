@@ -12,6 +12,8 @@ enum {
     GRAIN = 16, /* of slot sizes and red zones */
     LEAST_SLOT = 3 * GRAIN,
     LARGEST_SLOT = 128 << 10,
+    EVEN_STEPS_END = 256, /* slot sizes rise by a grain up to here, and then by quarters */
+    EVEN_CLASSES = EVEN_STEPS_END / GRAIN,
     CLASS_COUNT = 64,
     LARGE_CLASS = 0,
     BITMAP_WORDS = (UNIT_BYTES / LEAST_SLOT + 63) / 64,
@@ -61,7 +63,13 @@ static inline size_t slot_at(const struct span *span, guest_addr address)
 void spans_init(size_t red_zone, dense_hook *grew);
 
 /* The smallest class whose slots hold this many bytes, which is at most LARGEST_SLOT. */
-unsigned class_for_slot(size_t bytes);
+static inline unsigned class_for_slot(size_t bytes)
+{
+    if (bytes <= EVEN_STEPS_END)
+        return align_up(MAX(bytes, LEAST_SLOT), GRAIN) / GRAIN;
+    unsigned magnitude = 63 - __builtin_clzl(bytes - 1), quarter = (bytes - 1) >> (magnitude - 2) & 3;
+    return EVEN_CLASSES + 1 + 4 * (magnitude - __builtin_ctz(EVEN_STEPS_END)) + quarter;
+}
 
 /* Gives `finished` back, with any slots still in its `claimed`, and claims a span of the class. `finished`
  * may be NULL. Returns NULL if memory is exhausted. */

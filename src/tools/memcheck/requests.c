@@ -4,6 +4,7 @@
 
 #include "linux/mappings.h"
 #include "linux/threads.h"
+#include "tools/heap/requests.h"
 #include "tools/memcheck/describe.h"
 #include "tools/memcheck/errors.h"
 #include "tools/memcheck/heap/custom.h"
@@ -12,17 +13,6 @@
 
 enum request {
     REPLACES_MALLOC = 0x1003,
-    MALLOCLIKE_BLOCK = 0x1301,
-    FREELIKE_BLOCK,
-    CREATE_MEMPOOL,
-    DESTROY_MEMPOOL,
-    MEMPOOL_ALLOC,
-    MEMPOOL_FREE,
-    MEMPOOL_TRIM,
-    MOVE_MEMPOOL,
-    MEMPOOL_CHANGE,
-    MEMPOOL_EXISTS,
-    RESIZEINPLACE_BLOCK,
     MAKE_MEM_NOACCESS = 'M' << 24 | 'C' << 16,
     MAKE_MEM_UNDEFINED,
     MAKE_MEM_DEFINED,

@@ -20,11 +20,6 @@ static struct builder begin(struct destination_key key)
 
 /* --- Instructions that do not transfer control --- */
 
-static bool has_no_effect(const struct x86_form *form)
-{
-    return form->mnemonic == ZYDIS_MNEMONIC_NOP || form->mnemonic == ZYDIS_MNEMONIC_ENDBR64;
-}
-
 static bool accesses_memory(const struct x86_form *form)
 {
     for (unsigned i = 0; i < form->operand_count; i++)
@@ -188,7 +183,7 @@ static bool build_instruction(struct builder *b)
         give_back(b, EVERYTHING);
     }
     if (translation_counts.count_runs)
-        build_count(b, &translation_counts.run[b->state || b->entry >= TO_TOOL]);
+        build_increase(b, mem_near(&translation_counts.run[b->state || b->entry >= TO_TOOL]), 1);
     if (instrumenter && (!has_no_effect(form) || instrumenter->finished))
         instrumenter->instruction(b);
     if (has_no_effect(form))

@@ -164,11 +164,11 @@ void build_light_call(struct code *code, void (*function)(void))
     emit_mem(code, OP_LOAD, 8, RSP, guest_rsp);
 }
 
-void build_count(struct builder *b, uint64_t *counter)
+void build_increase(struct builder *b, struct mem counter, int32_t amount)
 {
     enum gpr scratch = borrow(b, 0);
-    emit_mem(b->code, OP_LOAD, 8, scratch, mem_near(counter));
-    emit_mem(b->code, OP_LEA, 8, scratch, mem_at(scratch, 1));
-    emit_mem(b->code, OP_STORE, 8, scratch, mem_near(counter));
+    emit_mem(b->code, OP_LOAD, 8, scratch, counter);
+    emit_mem(b->code, OP_LEA, 8, scratch, mem_at(scratch, amount));
+    emit_mem(b->code, OP_STORE, 8, scratch, counter);
     give_back(b, 1 << scratch);
 }

@@ -78,6 +78,14 @@ struct instrumenter {
 };
 
 extern const struct instrumenter *instrumenter;
+/* Its hooks do nothing. A tool that needs few starts from a copy. */
+extern const struct instrumenter idle_instrumenter;
+
+/* Such an instruction is dropped, and shown to a profiler only. */
+static inline bool has_no_effect(const struct x86_form *form)
+{
+    return form->mnemonic == ZYDIS_MNEMONIC_NOP || form->mnemonic == ZYDIS_MNEMONIC_ENDBR64;
+}
 
 /* Records in the side table that the code from here on belongs to `pc`. */
 void build_mark(struct builder *b, bool boundary);
@@ -108,5 +116,5 @@ void build_replacement_call(struct builder *b, const struct callout *record);
 /* Calls a LIGHT function. Anything may be borrowed, and the flags must be free. */
 void build_light_call(struct code *code, void (*function)(void));
 
-/* Adds 1 to a counter of the engine's, with no care for races. */
-void build_count(struct builder *b, uint64_t *counter);
+/* Adds to a counter of the engine's, with no care for races. Spares the flags. */
+void build_increase(struct builder *b, struct mem counter, int32_t amount);
