@@ -69,6 +69,12 @@ set_target_properties(vigil-engine PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT
 file(GLOB report_sources CONFIGURE_DEPENDS src/cli/report/*.c)
 add_executable(vigil-report ${report_sources} src/base/map.c src/base/text.c src/base/util.c)
 target_link_libraries(vigil-report PRIVATE expat json-c)
+# The page's scripts and styles are assembled into the program.
+set(CHART_LIBRARY /usr/share/javascript/dygraphs CACHE PATH "The folder that holds dygraph.min.js")
+set(page_folder ${PROJECT_SOURCE_DIR}/src/cli/report/page)
+file(GLOB page_files CONFIGURE_DEPENDS ${page_folder}/*)
+set_source_files_properties(src/cli/report/write_html.c PROPERTIES OBJECT_DEPENDS "${page_files}"
+                            COMPILE_DEFINITIONS "CHART_LIBRARY=\"${CHART_LIBRARY}\";PAGE_FOLDER=\"${page_folder}\"")
 # Recent versions of Expat deprecate a function whose successor older ones lack.
 set_source_files_properties(src/cli/report/read_xml.c PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)
 

@@ -1,8 +1,9 @@
-/* vigil-report: merges the XML or JSON reports of many processes. */
+/* vigil-report: shows and merges reports and profiles. Under the name ms_print it stands in for that. */
 #include <err.h>
 #include <errno.h>
 #include <fts.h>
 #include <getopt.h>
+#include <limits.h>
 #include <locale.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -16,20 +17,34 @@
 #include "cli/report/read.h"
 #include "cli/report/write.h"
 
+#define VIEW_USAGE                                                                                           \
+    "  --threshold=PERCENT   lump together the nodes of a tree that hold less [1]\n"                         \
+    "  --x=COLUMNS           the chart's width, from 4 to 1000 [72]\n"                                       \
+    "  --y=ROWS              and its height [20]\n"                                                          \
+    "  -h, --help            show this message\n"                                                            \
+    "  --version             show the version\n"
+
 static const char usage[] =
     "usage: vigil-report [options] FILE...\n"
     "Reads XML or JSON reports and prints each distinct error once, with the processes that hit it.\n"
-    "A folder stands for the .xml and .json files below it, and - for standard input.\n"
+    "Reads Massif profiles and prints a chart and the tree of the peak; several are added together.\n"
+    "A folder stands for the .xml, .json and massif.out.* files below it, and - for standard input.\n"
     "\n"
+    "  --html=FILE           also write a page for a browser; - writes it in place of the text\n"
     "  --sarif=FILE          also write SARIF 2.1 to FILE; - writes it in place of the text\n"
     "  --source-root=DIR     SARIF names source files relative to DIR [the current folder]\n"
     "  --error-exitcode=N    exit with N if the reports hold any error [0]\n"
     "  -q, --quiet           print no text\n"
-    "  -h, --help            show this message\n"
-    "  --version             show the version\n";
+    "  --diff                show what changed from the first profile to the second\n"
+    "  --snapshot=N          show this snapshot's tree instead of the peak's\n" VIEW_USAGE;
+
+static const char ms_print_usage[] = "usage: ms_print [options] FILE\n"
+                                     "Prints a Massif profile: a chart, and every snapshot.\n"
+                                     "\n" VIEW_USAGE;
 
 struct settings {
-    const char *sarif, *source_root;
+    const char *sarif, *html, *source_root;
+    struct view view;
     int error_exitcode;
     bool quiet;
 };
@@ -50,13 +65,27 @@ void internal_error(const char *format, ...)
     verrx(1, format, arguments);
 }
 
-static int parse_exit_code(const char *word)
+static int parse_number(const char *option, const char *word, int least, int most)
 {
     char *end;
-    long code = strtol(word, &end, 10);
-    if (end == word || *end || code < 0 || code > 255)
-        errx(1, "--error-exitcode needs a number from 0 to 255, not '%s'", word);
-    return code;
+    long number = strtol(word, &end, 10);
+    if (end == word || *end || number < least || number > most)
+        errx(1, "--%s needs a number from %d to %d, not '%s'", option, least, most, word);
+    return number;
+}
+
+static double parse_threshold(const char *word)
+{
+    char *end;
+    double percent = strtod(word, &end);
+    if (end == word || end[*end == '%'] || !(percent >= 0 && percent <= 100))
+        errx(1, "--threshold needs a percentage from 0 to 100, not '%s'", word);
+    return percent;
+}
+
+static bool is_ms_print(void)
+{
+    return strcmp(program_invocation_short_name, "ms_print") == 0;
 }
 
 static struct settings parse_options(int argc, char **argv)
@@ -65,12 +94,19 @@ static struct settings parse_options(int argc, char **argv)
         {"sarif", required_argument, NULL, 's'},
         {"source-root", required_argument, NULL, 'r'},
         {"error-exitcode", required_argument, NULL, 'e'},
+        {"html", required_argument, NULL, 'H'},
+        {"diff", no_argument, NULL, 'd'},
+        {"snapshot", required_argument, NULL, 'n'},
+        {"threshold", required_argument, NULL, 't'},
+        {"x", required_argument, NULL, 'x'},
+        {"y", required_argument, NULL, 'y'},
         {"quiet", no_argument, NULL, 'q'},
         {"help", no_argument, NULL, 'h'},
         {"version", no_argument, NULL, 'V'},
         {0},
     };
-    struct settings settings = {.source_root = "."};
+    struct settings settings = {.source_root = ".",
+                                .view = {.threshold = 1, .columns = 72, .rows = 20, .snapshot = -1}};
     argv[0] = program_invocation_short_name; /* getopt starts its messages with it */
     for (int option; (option = getopt_long(argc, argv, "qh", known, NULL)) != -1;) {
         switch (option) {
@@ -81,16 +117,34 @@ static struct settings parse_options(int argc, char **argv)
             settings.source_root = optarg;
             break;
         case 'e':
-            settings.error_exitcode = parse_exit_code(optarg);
+            settings.error_exitcode = parse_number("error-exitcode", optarg, 0, 255);
+            break;
+        case 'H':
+            settings.html = optarg;
+            break;
+        case 'd':
+            settings.view.compares = true;
+            break;
+        case 'n':
+            settings.view.snapshot = parse_number("snapshot", optarg, 0, INT_MAX);
+            break;
+        case 't':
+            settings.view.threshold = parse_threshold(optarg);
+            break;
+        case 'x':
+            settings.view.columns = parse_number("x", optarg, 4, 1000);
+            break;
+        case 'y':
+            settings.view.rows = parse_number("y", optarg, 4, 1000);
             break;
         case 'q':
             settings.quiet = true;
             break;
         case 'h':
-            fputs(usage, stdout);
+            fputs(is_ms_print() ? ms_print_usage : usage, stdout);
             exit(0);
         case 'V':
-            puts("vigil-report " VIGIL_VERSION);
+            puts(is_ms_print() ? "ms_print-" VIGIL_VERSION ".vigil" : "vigil-report " VIGIL_VERSION);
             exit(0);
         default:
             exit(1);
@@ -139,6 +193,8 @@ static const char *read_stream(struct merged *merged, const char *path, FILE *fi
     const char *start = text.chars + (starts_with(text.chars, "\xef\xbb\xbf") ? 3 : 0);
     if (start[strspn(start, " \t\r\n")] == '{')
         return read_json(merged, printable_path(path), start);
+    if (is_massif_file(start))
+        return read_massif(merged, printable_path(path), start);
     if (strstr(start, XML_ROOT))
         return read_xml(merged, printable_path(path), start);
     return NOT_A_REPORT;
@@ -167,7 +223,8 @@ static const char *read_file(struct merged *merged, const char *path)
 static bool has_report_suffix(const char *name)
 {
     const char *suffix = strrchr(name, '.');
-    return suffix && (strcmp(suffix, ".xml") == 0 || strcmp(suffix, ".json") == 0);
+    return starts_with(name, "massif.out.") ||
+           (suffix && (strcmp(suffix, ".xml") == 0 || strcmp(suffix, ".json") == 0));
 }
 
 static int compare_entries(const FTSENT **left, const FTSENT **right)
@@ -184,7 +241,7 @@ static bool complain(const char *path, const char *problem)
 }
 
 /* Reads all that it can, and returns whether that was everything. */
-static bool read_argument(struct merged *merged, char *path)
+static bool read_argument(struct merged *merged, char *path, bool allows_repeats)
 {
     if (strcmp(path, "-") == 0)
         return complain(path, read_stream(merged, path, stdin));
@@ -202,11 +259,12 @@ static bool read_argument(struct merged *merged, char *path)
         found = true;
         if (unreadable)
             complete &= complain(entry->fts_path, strerror(entry->fts_errno));
-        else if (is_new(entry->fts_statp))
+        else if (allows_repeats || is_new(entry->fts_statp))
             complete &= complain(entry->fts_path, read_file(merged, entry->fts_path));
     }
     fts_close(walk);
-    return complain(path, found ? NULL : "the folder holds no .xml or .json file") && complete;
+    return complain(path, found ? NULL : "the folder holds no .xml or .json file, and no massif.out.*") &&
+           complete;
 }
 
 static void finish_writing(FILE *file, const char *name)
@@ -226,29 +284,73 @@ static const char *absolute_folder(const char *path)
     return resolved;
 }
 
+static bool is_standard_output(const char *path)
+{
+    return path && strcmp(path, "-") == 0;
+}
+
+static FILE *start_writing(const char *path)
+{
+    FILE *file = is_standard_output(path) ? stdout : fopen(path, "w");
+    if (!file)
+        err(1, "cannot write %s", path);
+    return file;
+}
+
+static void print_all(struct merged *merged, const struct view *view, const char *arguments)
+{
+    const heap_profile_list *profiles = &merged->heap_profiles;
+    if (view->compares)
+        write_heap_difference(stdout, profiles, view);
+    else if (is_ms_print())
+        for (size_t i = 0; i < profiles->count; i++)
+            write_ms_print(stdout, &profiles->items[i], view, arguments);
+    else if (profiles->count)
+        write_heap_profiles(stdout, profiles, view);
+    if (merged->sites.count) {
+        fputs(profiles->count ? "\n" : "", stdout);
+        write_sites(stdout, merged);
+    }
+    if (merged->processes.count) {
+        fputs(profiles->count || merged->sites.count ? "\n" : "", stdout);
+        write_text(stdout, merged);
+    }
+}
+
 int main(int argc, char **argv)
 {
     /* The locale serves mbrtowc; it classes ASCII as the C locale does, and no byte above it. */
     setlocale(LC_CTYPE, "C.UTF-8");
+    static struct text arguments;
+    for (int i = 1; i < argc; i++)
+        text_format(&arguments, " %s", printable_path(argv[i]));
     struct settings settings = parse_options(argc, argv);
+    if (is_standard_output(settings.sarif) && is_standard_output(settings.html))
+        errx(1, "--sarif and --html cannot both go to standard output");
     static struct merged merged;
     bool complete = true;
     for (int i = optind; i < argc; i++)
-        complete &= read_argument(&merged, argv[i]);
-    if (!merged.processes.count)
+        complete &= read_argument(&merged, argv[i], settings.view.compares);
+    size_t profiles = merged.heap_profiles.count;
+    if (!complete &&
+        (settings.view.compares ? profiles < 2 : !merged.processes.count && !profiles && !merged.sites.count))
         return 1;
+    if (settings.view.compares && profiles != 2)
+        errx(1, "--diff needs two Massif profiles, not %zu", profiles);
 
-    bool sarif_to_stdout = settings.sarif && strcmp(settings.sarif, "-") == 0;
     if (settings.sarif) {
         const char *root = absolute_folder(settings.source_root);
-        FILE *file = sarif_to_stdout ? stdout : fopen(settings.sarif, "w");
-        if (!file)
-            err(1, "cannot write %s", settings.sarif);
+        FILE *file = start_writing(settings.sarif);
         write_sarif(file, &merged, root);
         finish_writing(file, settings.sarif);
     }
-    if (!settings.quiet && !sarif_to_stdout) {
-        write_text(stdout, &merged);
+    if (settings.html) {
+        FILE *file = start_writing(settings.html);
+        write_html(file, &merged, &settings.view);
+        finish_writing(file, settings.html);
+    }
+    if (!settings.quiet && !is_standard_output(settings.sarif) && !is_standard_output(settings.html)) {
+        print_all(&merged, &settings.view, arguments.chars);
         finish_writing(stdout, "standard output");
     }
     return !complete ? 1 : merged.errors.count ? settings.error_exitcode : 0;

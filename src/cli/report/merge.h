@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "cli/report/model.h"
+#include "cli/report/heap_profile.h"
 
 struct hit {
     const struct process *process;
@@ -24,6 +24,8 @@ struct merged {
     ARRAY(struct distinct_error) errors;
     ARRAY(const struct process *) processes;
     size_t processes_with_errors;
+    heap_profile_list heap_profiles;
+    ARRAY(struct site) sites;
     struct map positions; /* an identity, to its position in `errors` plus 1 */
 };
 

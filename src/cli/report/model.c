@@ -1,26 +1,28 @@
 #include "cli/report/model.h"
 
 #include <ctype.h>
-#include <search.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-static int compare_strings(const void *left, const void *right)
-{
-    return strcmp(left, right);
-}
-
 const char *intern(const char *text, size_t length)
 {
-    static void *strings;
-    char *copy = allocate(length + 1);
+    static struct map strings; /* those with equal hashes take the keys that follow */
+    static struct text clean;
+    clean.length = 0;
+    text_add_bytes(&clean, text, length);
     for (size_t i = 0; i < length; i++)
-        copy[i] = iscntrl((unsigned char)text[i]) ? '?' : text[i];
-    char **known = tsearch(copy, &strings, compare_strings);
-    INVARIANT(known);
-    if (*known != copy)
-        free(copy);
-    return *known;
+        if (iscntrl((unsigned char)text[i]))
+            clean.chars[i] = '?';
+    for (uint64_t key = hash_string(clean.chars) | 1;; key += 2) {
+        char *known = (char *)(uintptr_t)map_get(&strings, key);
+        if (!known) {
+            known = copy_string(clean.chars);
+            map_put(&strings, key, (uintptr_t)known);
+        }
+        if (strcmp(known, clean.chars) == 0)
+            return known;
+    }
 }
 
 const char *intern_string(const char *text)
@@ -93,6 +95,14 @@ void error_free(struct error *error)
 bool error_is_leak(const struct error *error)
 {
     return starts_with(error->kind, "Leak_");
+}
+
+const char *frame_label(const struct frame *frame)
+{
+    const char *function = frame->function ? frame->function : "???";
+    if (frame->file)
+        return intern_format("%s (%s:%" PRIu64 ")", function, frame->file, frame->line);
+    return frame->object ? intern_format("%s (in %s)", function, frame->object) : intern_string(function);
 }
 
 bool frame_is_in_runtime(const struct frame *frame)

@@ -26,11 +26,18 @@ struct error {
     ARRAY(struct section) sections; /* the first says what happened and where */
 };
 
+/* What Massif knows of one allocation stack. */
+struct site {
+    struct section stack;
+    uint64_t most_bytes, bytes_at_peak, bytes_at_exit, allocations, temporaries;
+};
+
 struct process {
     const char *path;
     struct text command;
     uint64_t pid;
-    bool finished; /* false: a kill or an exec cut its report short */
+    bool is_profile; /* its tool looks for no errors */
+    bool finished;   /* false: a kill or an exec cut its report short */
     ARRAY(struct error) errors;
     struct map positions; /* an error's number plus 1, to its position in `errors` plus 1 */
 };
@@ -60,5 +67,7 @@ struct section *error_add_section(struct error *error, const char *text);
 
 void error_free(struct error *error);
 bool error_is_leak(const struct error *error);
+/* "main (a.c:10)" */
+const char *frame_label(const struct frame *frame);
 /* Whether the frame is in the C or C++ library, or in Valgrind's stand-in for a function of theirs. */
 bool frame_is_in_runtime(const struct frame *frame);

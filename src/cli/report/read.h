@@ -8,7 +8,11 @@
 #include "cli/report/merge.h"
 
 #define XML_ROOT "<valgrindoutput>"
-#define NOT_A_REPORT "not a report from --xml=yes or --json-file"
+#define NOT_A_REPORT "line 1: not a report from --xml=yes or --json-file, nor a Massif profile"
 
 const char *read_xml(struct merged *merged, const char *path, const char *text);
 const char *read_json(struct merged *merged, const char *path, const char *text);
+
+bool is_massif_file(const char *text);
+/* A profile is written in one piece, so one that ends early is damaged. */
+const char *read_massif(struct merged *merged, const char *path, const char *text);

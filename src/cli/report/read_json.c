@@ -10,6 +10,7 @@
 #define WHITE_SPACE " \t\r\n"
 
 struct reader {
+    struct merged *merged;
     const char *path, *text, *next, *end;
     const char *problem;
     json_tokener *tokener;
@@ -41,9 +42,8 @@ static json_object *element(const json_object *object, const char *key, size_t i
     return array ? json_object_array_get_idx(array, index) : NULL;
 }
 
-static void add_section(struct error *error, const char *text, const json_object *holder)
+static void read_stack(struct section *section, const json_object *holder)
 {
-    struct section *section = error_add_section(error, text ? text : "");
     const json_object *frame;
     for (size_t i = 0; (frame = element(holder, "stack", i)); i++) {
         const char *address = string_member(frame, "address");
@@ -56,6 +56,27 @@ static void add_section(struct error *error, const char *text, const json_object
                                          .line = number_member(frame, "line"),
                                      });
     }
+}
+
+static void add_section(struct error *error, const char *text, const json_object *holder)
+{
+    read_stack(error_add_section(error, text ? text : ""), holder);
+}
+
+static void read_site(struct merged *merged, const json_object *record)
+{
+    const json_object *bytes = member(record, "bytes", json_type_object);
+    const json_object *blocks = member(record, "blocks", json_type_object);
+    struct site site = {
+        .stack.text = intern_string(""),
+        .most_bytes = number_member(bytes, "most"),
+        .bytes_at_peak = number_member(bytes, "at_peak"),
+        .bytes_at_exit = number_member(bytes, "at_exit"),
+        .allocations = number_member(blocks, "allocated"),
+        .temporaries = number_member(blocks, "temporary"),
+    };
+    read_stack(&site.stack, record);
+    ARRAY_PUSH(&merged->sites, site);
 }
 
 static void read_error(struct process *process, const json_object *record)
@@ -81,6 +102,7 @@ static void read_fatal_signal(struct process *process, const json_object *record
 
 static void read_command(struct process *process, const json_object *record)
 {
+    process->is_profile = string_member(record, "tool") == intern_string("massif");
     json_object *word;
     for (size_t i = 0; (word = element(record, "command", i)); i++)
         process_add_word(process, json_object_get_string(word));
@@ -107,6 +129,8 @@ static void read_record(struct reader *reader, const json_object *record)
     };
     const char *type = string_member(record, "type");
     uint64_t pid = number_member(record, "pid");
+    if (type == intern_string("site"))
+        read_site(reader->merged, record);
     for (size_t i = 0; type && i < COUNT_OF(types); i++) {
         if (strcmp(type, types[i].type) != 0)
             continue;
@@ -153,7 +177,8 @@ static void read_member(struct reader *reader)
 
 const char *read_json(struct merged *merged, const char *path, const char *text)
 {
-    struct reader reader = {.path = path, .text = text, .next = text, .end = text + strlen(text)};
+    struct reader reader = {
+        .merged = merged, .path = path, .text = text, .next = text, .end = text + strlen(text)};
     reader.tokener = json_tokener_new();
     INVARIANT(reader.tokener);
     /* A record follows `[` or a comma, even after the document's end: a child may outlive its parent. */
@@ -176,7 +201,8 @@ const char *read_json(struct merged *merged, const char *path, const char *text)
     json_tokener_free(reader.tokener);
 
     for (size_t i = 0; i < reader.processes.count; i++)
-        merge_process(merged, &reader.processes.items[i]);
+        if (!reader.processes.items[i].is_profile || reader.processes.items[i].errors.count)
+            merge_process(merged, &reader.processes.items[i]);
     free(reader.processes.items);
     map_clear(&reader.positions);
     if (!reader.is_report)

@@ -9,13 +9,7 @@ static const char *plural(uint64_t count, const char *ending)
 
 static void write_frame(FILE *file, const struct frame *frame, bool innermost)
 {
-    fprintf(file, "   %s 0x%" PRIX64 ": %s", innermost ? "at" : "by", frame->address,
-            frame->function ? frame->function : "???");
-    if (frame->file)
-        fprintf(file, " (%s:%" PRIu64 ")", frame->file, frame->line);
-    else if (frame->object)
-        fprintf(file, " (in %s)", frame->object);
-    fputc('\n', file);
+    fprintf(file, "   %s 0x%" PRIX64 ": %s\n", innermost ? "at" : "by", frame->address, frame_label(frame));
 }
 
 static void write_process(FILE *file, const struct process *process)

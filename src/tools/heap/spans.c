@@ -8,6 +8,8 @@
 
 enum {
     LEAST_SLOT_COUNT = 4,
+    COLOUR_COUNT = 8,
+    COLOUR_BYTES = 17 * 64,
     ASK_KERNEL_FROM = 1 << 30,
     /* A span is used again once this share of it is free. */
     REUSE_DIVISOR = 8,
@@ -233,6 +235,12 @@ static struct span *make_span(enum zone zone, unsigned size_class, size_t bytes,
     span->size_class = size_class;
     assign_units(span, span);
     return span;
+}
+
+size_t next_colour(void)
+{
+    static _Atomic unsigned count;
+    return (size_t)(count++ % COLOUR_COUNT) * COLOUR_BYTES;
 }
 
 /* The arena reserves no swap, so the kernel's overcommit policy has to be asked. */

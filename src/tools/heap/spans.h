@@ -76,6 +76,8 @@ static inline unsigned class_for_slot(size_t bytes)
 struct span *span_claim(unsigned size_class, struct span *finished);
 void span_unclaim(struct span *span);
 
+/* An offset for a large block. Arrays that are walked together should not fall into the same cache sets. */
+size_t next_colour(void);
 /* A span for one block; `bytes` is whole units. NULL if memory is exhausted. */
 struct span *span_for_large(enum zone zone, size_t bytes);
 

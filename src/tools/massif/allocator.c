@@ -36,7 +36,7 @@ void allocator_init(void)
 
 static inline struct placed_block slot_of(struct span *span, size_t slot)
 {
-    return (struct placed_block){span->start + slot * span->slot_bytes, &span->blocks[slot]};
+    return (struct placed_block){span->start + span->lead + slot * span->slot_bytes, &span->blocks[slot]};
 }
 
 /* False if memory is exhausted. */
@@ -60,8 +60,12 @@ static __attribute__((noinline)) bool restock(struct shelf *shelf)
 static __attribute__((noinline)) struct placed_block take_span(size_t room, bool zeroed)
 {
     enum zone zone = room < (zeroed ? DENSE_ZEROED_BELOW : DENSE_BELOW) ? ZONE_DENSE : ZONE_SPARSE;
-    struct span *span = span_for_large(zone, align_up(room, UNIT_BYTES));
-    return span ? slot_of(span, 0) : (struct placed_block){0};
+    size_t colour = next_colour();
+    struct span *span = span_for_large(zone, align_up(room + colour, UNIT_BYTES));
+    if (!span)
+        return (struct placed_block){0};
+    span->lead = colour;
+    return slot_of(span, 0);
 }
 
 /* Makes a live block with room for `size` bytes, and no site. `block` is NULL if memory is exhausted. */
@@ -230,7 +234,7 @@ ALWAYS_INLINE bool free_block(const struct cpu *cpu, guest_addr start, enum fami
 static bool fits_in_place(struct placed_block placed, struct heap_request request)
 {
     struct span *span = span_at(placed.start);
-    size_t room = slot_of(span, placed.block - span->blocks + 1).start - placed.start;
+    size_t room = span->start + (placed.block - span->blocks + 1) * span->slot_bytes - placed.start;
     return request.size <= room && MAX(request.size, LEAST_SLOT) >= room / 2 && !request.alignment;
 }
 

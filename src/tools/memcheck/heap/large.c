@@ -18,8 +18,6 @@ enum {
     DENSE_BUDGET = 192 << 20,
     TRUSTED_BUDGET = 1 << 30,
     LEAST_RED_ZONE = 4096,
-    COLOUR_COUNT = 8,
-    COLOUR_BYTES = 17 * 64,
     PROBE_COUNT = 8,
     SITE_COUNT = 256,
 };
@@ -29,7 +27,6 @@ enum history { UNKNOWN, UNTOUCHED, TOUCHED };
 enum { HISTORY_BITS = 2 };
 
 static _Atomic size_t dense_bytes;
-static _Atomic unsigned next_colour;
 static _Atomic uint32_t sites[SITE_COUNT]; /* a stack, above an enum history */
 
 enum zone large_choose_zone(size_t room, bool is_defined, trace_id stack)
@@ -85,8 +82,7 @@ static void paint_sparse(const struct span *span, guest_addr start, size_t size,
 struct placed_block large_take(enum zone zone, size_t room, size_t size, size_t alignment, bool is_defined,
                                trace_id stack)
 {
-    /* Arrays that are walked together should not fall into the same cache sets. */
-    size_t colour = zone == ZONE_DENSE ? (size_t)(next_colour++ % COLOUR_COUNT) * COLOUR_BYTES : 0;
+    size_t colour = zone == ZONE_DENSE ? next_colour() : 0;
     size_t line = 64; /* blocks start on a cache line */
     struct span *span = span_for_large(zone, align_up(room + colour + line, UNIT_BYTES));
     if (!span)
