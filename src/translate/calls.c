@@ -128,6 +128,22 @@ static void drop_frames_below(guest_addr sp)
         vcpu.call_top--;
 }
 
+void calls_drop_stale(guest_addr sp, size_t live_frames)
+{
+    struct call_frame *from = vcpu.call_top, *to = from;
+    for (; from > vcpu.calls->frames && live_frames; from--) {
+        if (is_call(from) && from->sp < sp)
+            continue;
+        sp = from->sp + is_call(from);
+        *to-- = *from;
+        live_frames--;
+    }
+    if (to == from)
+        return;
+    memmove(from + 1, to + 1, (vcpu.call_top - to) * sizeof *to);
+    vcpu.call_top -= to - from;
+}
+
 void calls_push(guest_addr return_address)
 {
     push(return_address, vcpu.cpu.gpr[RSP], false);
@@ -183,8 +199,7 @@ static bool unwind(guest_addr previous_sp, guest_addr sp)
         leave_handler(frame);
     }
     stack_died(low, sp);
-    /* With rsp at its very slot, a return may still follow. */
-    vcpu.call_top = is_call(resumed) && resumed->sp == sp ? resumed : resumed - 1;
+    vcpu.call_top = resumed - 1;
     return true;
 }
 
@@ -208,6 +223,7 @@ static void park(guest_addr sp)
 {
     if (!sp)
         return;
+    calls_drop_stale(sp, SIZE_MAX);
     size_t count = vcpu.call_top - vcpu.calls->frames + 1;
     struct parked *parked = (struct parked *)map_get(&parked_stacks, sp);
     parked = reallocate(parked, sizeof *parked + count * sizeof *parked->frames);

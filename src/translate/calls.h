@@ -22,6 +22,9 @@ struct call_stack {
 void calls_start(void);
 void calls_end(void);
 
+/* Removes the frames that were left without a return, from among so many of the innermost that were not. */
+void calls_drop_stale(guest_addr sp, size_t live_frames);
+
 /* A call that the dispatcher made for the guest, whose return address is at rsp. */
 void calls_push(guest_addr return_address);
 /* A return that the top frame did not foresee has just been made. */

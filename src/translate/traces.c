@@ -179,6 +179,9 @@ __attribute__((noinline)) static struct walked choose_and_intern(const struct vc
 
 static struct walked walk_and_intern(const struct vcpu *thread, guest_addr pc)
 {
+    /* Or they would pile up under a function that never returns, and slow every later trace. */
+    if (thread == &vcpu && vcpu.calls)
+        calls_drop_stale(vcpu.cpu.gpr[RSP], options.num_callers + DEEPER_FRAMES);
     return choose_and_intern(thread, start_walk(thread, pc));
 }
 

@@ -3,7 +3,7 @@
 #include "base/map.h"
 #include "translate/replace.h"
 
-enum { LOOKAHEAD_INSNS = 24 };
+enum { LOOKAHEAD_INSNS = 96 };
 /* Past this many instructions a block ends at the next branch: what lies beyond may never run. */
 enum { EAGER_INSNS = 40 };
 

@@ -15,12 +15,14 @@ void require_zero(struct builder *b, struct mem mem, unsigned bytes, enum transf
             bail_out(b, IF_NOT_EQUAL, otherwise);
             continue;
         }
-        borrow_this(b, RCX);
+        if (!(b->spilled & 1 << RCX))
+            borrow_this(b, RCX);
         emit_load_extended(b->code, size, RCX, mem_offset(mem, at));
         uint8_t *zero = emit_skip(b->code, IF_RCX_ZERO);
         bail_out(b, ALWAYS, otherwise);
         end_skip(b->code, zero);
-        give_back(b, 1 << RCX);
+        if (registers_of(mem) & 1 << RCX)
+            give_back(b, 1 << RCX);
     }
     give_back(b, ~before);
 }
