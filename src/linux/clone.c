@@ -285,7 +285,7 @@ static void become_forked_child(const struct request *request)
 static long fork_process(const struct request *request)
 {
     struct clone_args args = request->args;
-    args.flags &= ~(EMULATED_FLAGS | CLONE_VM | CLONE_VFORK);
+    args.flags &= ~(EMULATED_FLAGS | CLONE_VM);
     args.stack = args.stack_size = 0;
     threads_stop();
     locks_take_all();

@@ -12,6 +12,9 @@ typedef long emulation(const struct syscall *call);
 /* Carries out the call in vcpu.cpu. */
 void dispatch_syscall(void);
 
+/* After a fault: if it was a call of the vsyscall page, has the guest go on in code that does the same. */
+bool enter_vsyscall(void);
+
 /* Hands the call to the kernel. It may block: the thread counts as stopped meanwhile, and a signal for the
  * guest interrupts it as it would natively. */
 emulation pass_to_kernel;

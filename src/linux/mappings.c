@@ -255,6 +255,25 @@ bool guest_write(guest_addr to, const void *from, size_t length)
     return within_guest(to, length) && copy_or_fail(guest_pointer(to), from, length);
 }
 
+bool guest_can_access(guest_addr start, size_t length, bool is_write)
+{
+    guest_addr last = start + length - 1;
+    return within_guest(start, length) && touch_or_fail(guest_pointer(start), is_write) &&
+           (start / PAGE_BYTES == last / PAGE_BYTES || touch_or_fail(guest_pointer(last), is_write));
+}
+
+bool guest_patch(guest_addr to, const void *from, size_t length)
+{
+    struct mapping mapping;
+    void *page = guest_pointer(align_down(to, PAGE_BYTES));
+    if (!mapping_at(to, &mapping) || mapping.shared ||
+        mprotect(page, PAGE_BYTES, PROT_READ | PROT_WRITE) != 0)
+        return false;
+    bool is_written = guest_write(to, from, length);
+    mprotect(page, PAGE_BYTES, real_protection(mapping.protection));
+    return is_written;
+}
+
 long guest_read_string(char *to, guest_addr from, size_t capacity)
 {
     enum { STEP = 256 }; /* divides a page, so that no step runs into a hole after the string's end */

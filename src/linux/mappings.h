@@ -26,7 +26,7 @@ struct mapping {
     uint64_t offset;  /* of `start`, in the file or segment */
     enum mapping_kind kind;
     uint8_t protection; /* PROT_READ, PROT_WRITE, PROT_EXEC */
-    bool shared;
+    bool shared, grows_down;
 };
 
 /* False if the address is not mapped. */
@@ -53,8 +53,14 @@ bool mappings_within_limits(size_t more_bytes);
  * tool what they did. */
 bool guest_read(void *to, guest_addr from, size_t length);
 bool guest_write(guest_addr to, const void *from, size_t length);
+/* Whether the first and last bytes can be read, or written too. Changes nothing. */
+bool guest_can_access(guest_addr start, size_t length, bool is_write);
 /* The length of the string, which is copied with its terminator; -EFAULT; or -ENAMETOOLONG. */
 long guest_read_string(char *to, guest_addr from, size_t capacity);
+
+/* Writes within one page of a private mapping, whatever its protection. No guest code may be using the page.
+ */
+bool guest_patch(guest_addr to, const void *from, size_t length);
 
 /* Writes to the guest and tells the tool. Returns 0 or -EFAULT. */
 long give_to_guest(guest_addr to, const void *from, size_t length);

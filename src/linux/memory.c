@@ -4,6 +4,7 @@
 #include <linux/mman.h>
 #include <search.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -199,6 +200,9 @@ long emulate_mmap(const struct syscall *call)
         request.placement = PLACE_LOW;
     }
     /* The kernel would grow such a mapping without the map's knowledge. */
+    request.attributes.grows_down = flags & MAP_GROWSDOWN;
+    if (request.attributes.grows_down && (!(flags & MAP_ANONYMOUS) || (flags & MAP_TYPE) != MAP_PRIVATE))
+        return -EINVAL;
     return memory_map(request, flags & ~MAP_GROWSDOWN, fd);
 }
 
@@ -225,7 +229,8 @@ long emulate_mprotect(const struct syscall *call)
         return -ENOMEM;
     struct mapping mapping;
     bool is_mapped = mapping_at(start, &mapping);
-    if ((protection & PROT_GROWSDOWN) && is_mapped && mapping.kind == MAPPING_MAIN_STACK) {
+    if ((protection & PROT_GROWSDOWN) && is_mapped &&
+        (mapping.kind == MAPPING_MAIN_STACK || mapping.grows_down)) {
         length += start - mapping.start;
         start = mapping.start;
         protection &= ~PROT_GROWSDOWN;
@@ -364,6 +369,21 @@ static long map_anonymous(guest_addr start, guest_addr end, struct mapping attri
     struct map_request request = {
         .hint = start, .length = end - start, .placement = PLACE_IF_FREE, .attributes = attributes};
     return memory_map(request, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1);
+}
+
+bool memory_grow_down(guest_addr address)
+{
+    enum { GUARD_GAP = 1 << 20 };
+    guest_addr start = align_down(address, PAGE_BYTES);
+    struct mapping above, below;
+    struct rlimit limit;
+    if (start < GUARD_GAP || !mapping_next(start, &above) || !above.grows_down || above.start <= start ||
+        getrlimit(RLIMIT_STACK, &limit) != 0 || above.end - start > limit.rlim_cur)
+        return false;
+    if (mapping_next(start - GUARD_GAP, &below) && below.start < start && below.protection &&
+        !below.grows_down)
+        return false;
+    return map_anonymous(start, above.start, above, 0) >= 0;
 }
 
 void memory_set_break(guest_addr start)

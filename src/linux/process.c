@@ -42,6 +42,13 @@ static void serve_client_request(void)
         vcpu.cpu.gpr[RDX] = answer;
 }
 
+/* Does what the kernel does natively in place of raising a signal. */
+static bool mend_fault(void)
+{
+    return vcpu.fault.si_signo == SIGSEGV && vcpu.fault.si_code == SEGV_MAPERR &&
+           (enter_vsyscall() || memory_grow_down((guest_addr)vcpu.fault.si_addr));
+}
+
 static void serve(enum stop_reason reason)
 {
     switch (reason) {
@@ -49,7 +56,8 @@ static void serve(enum stop_reason reason)
         dispatch_syscall();
         break;
     case STOP_FAULT:
-        signals_deliver_fault();
+        if (!mend_fault())
+            signals_deliver_fault();
         break;
     case STOP_CLIENT_REQUEST:
         serve_client_request();

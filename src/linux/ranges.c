@@ -139,6 +139,7 @@ static bool continues(const struct mapping *low, const struct mapping *high)
 {
     return low && high && low->end == high->start && low->kind == high->kind && low->path == high->path &&
            low->protection == high->protection && low->shared == high->shared &&
+           low->grows_down == high->grows_down &&
            (!has_offset(low) || low->offset + (low->end - low->start) == high->offset);
 }
 

@@ -74,6 +74,14 @@ label copy_instruction
     rep movsb
     mov eax, 1
     ret
+function touch_or_fail
+    mov eax, 1
+    test sil, sil
+    jnz 1f
+    test [rdi], al
+    ret
+1:  lock or byte ptr [rdi], 0
+    ret
 label copy_failed
     xor eax, eax
     ret

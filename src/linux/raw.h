@@ -26,8 +26,9 @@ long kernel_call(long number, const uint64_t args[6]);
 /* Makes clone or clone3, whose arguments name a fresh stack. The child runs `body`, which does not return. */
 long kernel_clone(long number, const uint64_t args[6], void (*body)(void *), void *argument);
 
-/* The fault handler sends a thread that is at `copy_instruction` to `copy_failed`. */
+/* The fault handler sends a thread that is between `copy_instruction` and `copy_failed` to the latter. */
 bool copy_or_fail(void *to, const void *from, size_t length);
+bool touch_or_fail(void *byte, bool is_write);
 extern const char copy_instruction[], copy_failed[];
 
 /* Where the engine's signal handler returns to. */

@@ -46,6 +46,12 @@ bool signal_would_kill(int number)
     return kills_by_default(number) && action_of(number).handler == HANDLER_DEFAULT;
 }
 
+bool signals_handle_faults(void)
+{
+    const struct signal_action *actions = task.signals.actions;
+    return actions[SIGSEGV].handler > HANDLER_IGNORE || actions[SIGBUS].handler > HANDLER_IGNORE;
+}
+
 static bool is_ignored(int number, const struct signal_action *action)
 {
     return action->handler == HANDLER_IGNORE ||
@@ -66,7 +72,8 @@ void signals_hold(const siginfo_t *info)
 static bool catch_fault(int number, const siginfo_t *info, ucontext_t *context)
 {
     greg_t *pc = &context->uc_mcontext.gregs[REG_RIP];
-    if (*pc == (greg_t)copy_instruction && (number == SIGSEGV || number == SIGBUS)) {
+    if (*pc >= (greg_t)copy_instruction && *pc < (greg_t)copy_failed &&
+        (number == SIGSEGV || number == SIGBUS)) {
         *pc = (greg_t)copy_failed;
         return true;
     }

@@ -55,6 +55,8 @@ void signals_exchange_action(int number, const struct signal_action *wanted, str
 void signals_copy_actions(struct signal_action to[LAST_SIGNAL + 1], const struct signal_action *from);
 /* Resets every signal that has a handler to its default. */
 void signals_clear_handlers(void);
+/* Whether an instruction that faults on memory may be run again. Takes no lock. */
+bool signals_handle_faults(void);
 bool signal_would_kill(int number);
 bool signal_dumps_core(int number);
 

@@ -60,6 +60,9 @@ long memory_unmap(guest_addr start, size_t length);
 /* Tells the tool that the range has fresh contents. */
 void memory_note_reset(guest_addr start, size_t length);
 
+/* Extends a MAP_GROWSDOWN mapping to an unmapped address below it, if the kernel would. */
+bool memory_grow_down(guest_addr address);
+
 /* The loader says where the break begins, and where the dynamic linker lies. */
 void memory_set_break(guest_addr start);
 void memory_set_linker(guest_addr start, guest_addr end);

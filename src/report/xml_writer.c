@@ -2,6 +2,7 @@
  *
  * Processes that share an output share one document. Its owner opens and closes it, and the others add their
  * errors and messages. */
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -16,8 +17,30 @@ static struct output output;
 static pid_t owner;
 static struct text out;
 
+static void test_closing(void *is_closed)
+{
+    char tail[sizeof CLOSING] = "";
+    int fd = open(output.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    *(bool *)is_closed = lseek(fd, -(off_t)strlen(CLOSING), SEEK_END) > 0 &&
+                         read(fd, tail, strlen(CLOSING)) > 0 && !strcmp(tail, CLOSING);
+}
+
+/* Takes the end off a document in a file, and says whether it could. */
+static bool reopen_document(void)
+{
+    off_t size = lseek(output.descriptor.fd, 0, SEEK_END) - (off_t)strlen(CLOSING);
+    return size >= 0 && !ftruncate(output.descriptor.fd, size) &&
+           lseek(output.descriptor.fd, 0, SEEK_END) >= 0;
+}
+
 static void flush(void)
 {
+    /* A child that shares the file may outlive the process that ends it. */
+    bool is_closed = false;
+    if (output.is_open && output.path && owner != getpid())
+        descriptors_run_apart(test_closing, &is_closed);
+    if (is_closed && reopen_document())
+        text_add(&out, CLOSING);
     output_write(&output, out.chars, out.length);
     text_free(&out);
 }
@@ -118,13 +141,12 @@ static void begin_document(bool is_fork)
 /* A document in a file is closed for an exec, and opened again if vigil goes on. A stream cannot be. */
 static void exec(bool has_failed)
 {
-    off_t size = output.is_open && owner == getpid() ? lseek(output.descriptor.fd, 0, SEEK_END) : -1;
-    if (size < (off_t)strlen(CLOSING))
+    if (!output.is_open || owner != getpid() || lseek(output.descriptor.fd, 0, SEEK_END) <= 0)
         return;
-    if (!has_failed)
+    if (has_failed)
+        reopen_document();
+    else
         output_write(&output, CLOSING, strlen(CLOSING));
-    else if (!ftruncate(output.descriptor.fd, size - (off_t)strlen(CLOSING)))
-        lseek(output.descriptor.fd, 0, SEEK_END);
 }
 
 static void start(void)

@@ -3,11 +3,12 @@
 
 #include "runtimes/boehm/boehm.h"
 #include "runtimes/collections.h"
+#include "runtimes/go/go.h"
 #include "runtimes/mono/mono.h"
 #include "runtimes/runtime.h"
 
 /* Ends with NULL. */
-static const struct runtime *const runtimes[] = {&boehm_runtime, &mono_runtime, NULL};
+static const struct runtime *const runtimes[] = {&boehm_runtime, &go_runtime, &mono_runtime, NULL};
 
 static _Atomic unsigned present; /* a bit for each */
 PER_THREAD bool thread_is_collecting;

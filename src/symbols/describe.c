@@ -10,8 +10,8 @@ struct label {
     struct object *object;
 };
 
-/* Both are keyed by the complement of a code_ref, which is never 0. */
-static struct map labels, descriptions;
+/* All are keyed by the complement of a code_ref, which is never 0. */
+static struct map labels, descriptions, optimisations;
 
 void symbols_label(guest_addr pc, const char *name, struct object *object)
 {
@@ -94,6 +94,26 @@ struct frame symbols_position(code_ref ref)
     return frame;
 }
 
+bool symbols_is_unoptimised(guest_addr pc)
+{
+    enum { UNKNOWN, OPTIMISED, UNOPTIMISED };
+    code_ref ref = symbols_ref(pc);
+    struct object *object = object_of(ref);
+    if (!object)
+        return false;
+    symbols_lock();
+    uint64_t answer = map_get(&optimisations, ~ref);
+    if (answer == UNKNOWN) {
+        struct image *image = object->image;
+        /* Separate files are for released code, and may have to be downloaded. */
+        bool is_described = image_is_intact(image) && find_section(image->elf, ".debug_info");
+        answer = is_described && image_is_unoptimised_at(image, pc - object->bias) ? UNOPTIMISED : OPTIMISED;
+        map_put(&optimisations, ~ref, answer);
+    }
+    symbols_unlock();
+    return answer == UNOPTIMISED;
+}
+
 const char *symbols_data_name(guest_addr address, size_t *offset)
 {
     struct object *object = symbols_object_at(address);
@@ -109,6 +129,16 @@ const char *symbols_data_name(guest_addr address, size_t *offset)
     return symbol->name;
 }
 
+guest_addr object_section(const struct object *object, const char *name, size_t *size)
+{
+    symbols_lock();
+    Elf64_Shdr *header = elf64_getshdr(find_section(object->image->elf, name));
+    symbols_unlock();
+    if (size)
+        *size = header ? header->sh_size : 0;
+    return header ? object->bias + header->sh_addr : 0;
+}
+
 const char *symbols_section_name(guest_addr address, struct object **object)
 {
     static const struct {
@@ -118,14 +148,10 @@ const char *symbols_section_name(guest_addr address, struct object **object)
     *object = symbols_object_at(address);
     if (!*object)
         return NULL;
-    const char *shown = NULL;
-    symbols_lock();
-    Elf *elf = image_is_intact((*object)->image) ? (*object)->image->elf : NULL;
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        Elf64_Shdr *header = elf64_getshdr(find_section(elf, names[i].section));
-        if (header && address - (*object)->bias - header->sh_addr < header->sh_size)
-            shown = names[i].shown;
+    for (size_t i = 0, size; i < COUNT_OF(names) && image_is_intact((*object)->image); i++) {
+        guest_addr start = object_section(*object, names[i].section, &size);
+        if (address - start < size)
+            return names[i].shown;
     }
-    symbols_unlock();
-    return shown;
+    return NULL;
 }

@@ -255,6 +255,12 @@ enum code_role symbols_role_at(guest_addr pc)
     return regions || has_object_roles ? symbols_role(code_ref_address(pc)) : ROLE_NATIVE;
 }
 
+bool generated_defines_its_memory(guest_addr pc)
+{
+    const struct generated_code *code = regions ? generated_at(pc) : NULL;
+    return code && code->defines_its_memory;
+}
+
 /* --- Describing. --- */
 
 static const struct source_place *place_at(const struct generated_code *code, size_t offset)

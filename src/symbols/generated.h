@@ -42,6 +42,8 @@ struct generated_code {
     enum code_role role;
     /* What the runtime allocates here, or when it is called from here, is the program's to free. */
     bool allocates_for_program;
+    /* Its language has no undefined values: what it reads outside the C heap counts as defined. */
+    bool defines_its_memory;
     /* For offsets that no line covers. NULL leaves the names to the object, and sets only the role. */
     const struct source_place *place;
     const struct code_line *lines; /* by rising offset; copied */
@@ -66,6 +68,8 @@ void object_set_role(struct object *object, enum code_role role);
 enum code_role symbols_role(code_ref ref);
 /* symbols_role(symbols_ref(pc)), at next to no cost in a process that has no runtime. */
 enum code_role symbols_role_at(guest_addr pc);
+/* That member of the range at `pc`, as cheaply. */
+bool generated_defines_its_memory(guest_addr pc);
 
 /* Changes whenever a reference or role that was given out has gone stale. */
 extern _Atomic uint64_t generated_epoch;

@@ -124,6 +124,7 @@ typedef ARRAY(Dwarf_Die) scope_list;
 bool image_read_units(struct image *image);
 /* The scopes that hold `address`, from its function inwards. The caller frees `items`. */
 scope_list image_scopes_at(struct image *image, uint64_t address);
+bool image_is_unoptimised_at(struct image *image, uint64_t address);
 /* Adds a copy of `real` for each call inlined at `address`, and then `real`, each with its source position.
  */
 void image_add_frames(struct image *image, uint64_t address, const struct frame *real, frame_list *frames);

@@ -246,6 +246,23 @@ guest_addr object_symbol(const struct object *object, const char *name)
     return 0;
 }
 
+guest_addr object_export_slot(const struct object *object, const char *name)
+{
+    const struct image *image = object->image;
+    const struct symbol_table *table = &image->own_tables[0];
+    for (const Elf64_Sym *symbol = table->symbols; symbol < table->symbols + table->count; symbol++) {
+        const char *own = defined_symbol_name(table, symbol);
+        if (!own || strcmp(own, name) != 0)
+            continue;
+        uint64_t offset = (uintptr_t)&symbol->st_value - (uintptr_t)image->bytes;
+        for (const Elf64_Phdr *segment = image->segments; segment < image->segments + image->segment_count;
+             segment++)
+            if (segment->p_type == PT_LOAD && offset - segment->p_offset < segment->p_filesz)
+                return object->bias + segment->p_vaddr + (offset - segment->p_offset);
+    }
+    return 0;
+}
+
 void object_for_each_function(struct object *object, void (*visit)(const struct function_symbol *, void *),
                               void *context)
 {

@@ -131,6 +131,27 @@ scope_list image_scopes_at(struct image *image, uint64_t address)
     return scopes;
 }
 
+/* gcc lists its options, of which the last -O counts. clang describes calls only where it optimises. */
+bool image_is_unoptimised_at(struct image *image, uint64_t address)
+{
+    scope_list scopes = image_scopes_at(image, address);
+    if (!scopes.count)
+        return false;
+    Dwarf_Die function = scopes.items[0];
+    free(scopes.items);
+    struct unit *unit = unit_at(image, address);
+    const char *producer = die_string(&unit->contents, DW_AT_producer), *level = " -O0";
+    if (!producer)
+        return false;
+    if (strstr(producer, "clang version"))
+        return dwarf_hasattr(&function, DW_AT_frame_base) &&
+               !dwarf_hasattr(&function, DW_AT_call_all_calls) &&
+               !dwarf_hasattr(&function, DW_AT_GNU_all_call_sites);
+    for (const char *option = producer; (option = strstr(option, " -O")); option++)
+        level = option;
+    return starts_with(producer, "GNU ") && strstr(producer, " -g") && starts_with(level, " -O0");
+}
+
 /* Where the file's own entry starts in `path`. libdw joins it to its directory, and clang and rustc write
  * entries such as "core/src/ptr/mod.rs", which say more than a base name. */
 static const char *entry_in(struct unit *unit, const char *path)

@@ -38,8 +38,14 @@ struct function_symbol {
 void object_for_each_function(struct object *object, void (*visit)(const struct function_symbol *, void *),
                               void *context);
 
+/* Where the guest's loader will read the value of this dynamic symbol, or 0. It scans the table. */
+guest_addr object_export_slot(const struct object *object, const char *name);
+
 /* The address of the function or variable that those tables define under this name, or 0. It scans them. */
 guest_addr object_symbol(const struct object *object, const char *name);
+
+/* The address of the loaded section of this name, or 0. `size` may be NULL. */
+guest_addr object_section(const struct object *object, const char *name, size_t *size);
 
 /* Frames at exactly `pc` are shown as the function `name` (mangled; must last) in `object`, with no line. */
 void symbols_label(guest_addr pc, const char *name, struct object *object);
@@ -97,6 +103,9 @@ struct function_extent {
 struct function_extent symbols_function_at(struct object *object, guest_addr pc);
 /* What was added to the addresses in the object's file. */
 uint64_t object_bias(const struct object *object);
+
+/* Whether the object's own DWARF says that gcc or clang compiled this code without optimising. */
+bool symbols_is_unoptimised(guest_addr pc);
 
 /* The data symbol that holds `address`, and the offset into it. NULL if there is none. */
 const char *symbols_data_name(guest_addr address, size_t *offset);

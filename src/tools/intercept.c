@@ -21,6 +21,7 @@ enum landmark {
     CXX_FREERES,
     GET_NEW_HANDLER,
     ALLOCATOR_LIBRARY,
+    ALLOCATOR_SETUP,
     LANDMARK_COUNT,
 };
 
@@ -40,6 +41,7 @@ static const struct {
     {"_rjem_mallctl", ALLOCATOR_LIBRARY},
     {"tc_version", ALLOCATOR_LIBRARY},
     {"mi_version", ALLOCATOR_LIBRARY},
+    {"_ZN15MallocExtension8RegisterEPS_", ALLOCATOR_SETUP}, /* tcmalloc's, which drops a block */
 };
 
 /* Under these, an allocator library has the same functions again. */
@@ -77,8 +79,9 @@ unsigned allocator_merged_roles;
 static const struct interceptor *interceptor;
 static struct map names;              /* from hash_string to 1 + a row, or to minus (1 + a landmark's row) */
 static bool initials[INITIALS_COUNT]; /* spares most symbols the hashing */
-static struct map stubs_of_resolvers, replaced_entries;
-static guest_addr next_stub, errno_location;
+static struct map stubs_of_resolvers, replaced_entries, operator_stubs;
+static guest_addr next_stub, errno_location, allocator_setup;
+static size_t allocator_setup_bytes;
 static struct exit_function libc_freeres;
 static ARRAY(struct exit_function) cxx_freeres;
 static struct object_set nameless_string_code, allocator_libraries;
@@ -151,6 +154,10 @@ static void survey_symbol(const struct function_symbol *symbol, void *context)
         /* A hidden copy of mimalloc, such as CPython's, has its heaps walked by its owner. */
         if (symbol->is_global || !starts_with(symbol->name, "mi_"))
             survey->landmarks[landmark] = symbol->address;
+        if (landmark == ALLOCATOR_SETUP) {
+            allocator_setup = symbol->address;
+            allocator_setup_bytes = symbol->size;
+        }
     } else if (found) {
         ARRAY_PUSH(&survey->candidates,
                    (struct candidate){*symbol, &interceptor->allocator_functions[found - 1], is_prefixed});
@@ -170,15 +177,15 @@ static bool hand_out_stub(struct cpu *cpu)
     return true;
 }
 
-/* Only a fortified function declines, so the code of a stub is a jump to where that ends. */
-static guest_addr make_stub(guest_addr check_failed)
+/* The code of a stub, which runs when its replacement declines, is a jump to `fallback`. */
+static guest_addr make_stub(guest_addr fallback)
 {
     if (next_stub % PAGE_BYTES == 0)
         next_stub = mappings_add_stubs(PAGE_BYTES);
     guest_addr stub = next_stub;
     next_stub += STUB_BYTES;
-    if (check_failed)
-        code_write_jump(stub, check_failed);
+    if (fallback)
+        code_write_jump(stub, fallback);
     return stub;
 }
 
@@ -260,6 +267,22 @@ static void install_allocator_function(struct survey *survey, const struct candi
     replaced_operators |= is_operator(row);
 }
 
+/* Libraries give free, delete and delete[] one address. So the loader is made to bind each operator to a stub
+ * of its own, at which its family is known. */
+static void separate_operator(struct survey *survey, const struct candidate *candidate)
+{
+    struct function_symbol symbol = candidate->symbol;
+    guest_addr slot = object_export_slot(survey->object, symbol.name), value;
+    if (!slot || !guest_read(&value, slot, sizeof value) ||
+        symbols_object_at(symbol.address - value) != survey->object)
+        return;
+    symbol.address = make_stub(symbol.address);
+    value += symbol.address - candidate->symbol.address;
+    install(survey, &symbol, candidate->row->name, candidate->row->function);
+    map_put(&operator_stubs, symbol.address, 1);
+    guest_patch(slot, &value, sizeof value);
+}
+
 /* Whether the object's malloc passes the work on to the next one, as a counter or a fault injector does. */
 static bool wraps_malloc(const struct object *object)
 {
@@ -308,6 +331,11 @@ static void install_allocator(struct survey *survey)
         if (is_wanted)
             install_allocator_function(survey, candidate);
     }
+    if (!is_library || !*soname || !takes_operators || !allocator_merged_roles || guest_has_own_operators)
+        return;
+    for (size_t i = 0; i < survey->candidates.count; i++)
+        if (is_operator(survey->candidates.items[i].row) && !survey->candidates.items[i].is_prefixed)
+            separate_operator(survey, &survey->candidates.items[i]);
 }
 
 static void note_landmarks(const struct survey *survey)
@@ -356,18 +384,34 @@ bool intercept_found_allocator(void)
     return found_allocator;
 }
 
-bool intercept_is_replaced(guest_addr pc)
+static bool is_listed(struct map *map, guest_addr pc)
 {
     lock_take(&intercept_lock);
-    bool is_replaced = map_get(&replaced_entries, pc);
+    bool is_found = map_get(map, pc);
     lock_release(&intercept_lock);
-    return is_replaced;
+    return is_found;
+}
+
+bool intercept_is_replaced(guest_addr pc)
+{
+    return is_listed(&replaced_entries, pc);
+}
+
+bool intercept_is_separate_operator(guest_addr pc)
+{
+    return is_listed(&operator_stubs, pc);
+}
+
+bool intercept_is_allocator_setup(guest_addr pc)
+{
+    return pc - allocator_setup < allocator_setup_bytes;
 }
 
 bool intercept_is_foreign_block(guest_addr pc, guest_addr address)
 {
     struct mapping mapping;
-    return has_object_at(&allocator_libraries, pc) && mapping_at(address, &mapping) &&
+    return (has_object_at(&allocator_libraries, pc) || intercept_is_separate_operator(pc)) &&
+           mapping_at(address, &mapping) &&
            (mapping.kind == MAPPING_ANONYMOUS || mapping.kind == MAPPING_BREAK) &&
            !thread_with_stack_at(address) && !symbols_object_at(address);
 }

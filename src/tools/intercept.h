@@ -40,6 +40,10 @@ bool intercept_has_nameless_string_code(guest_addr pc);
 bool intercept_found_allocator(void);
 /* Whether `pc` is the entry of a replaced function. */
 bool intercept_is_replaced(guest_addr pc);
+/* Whether `pc` is an entry that only one operator has, despite allocator_merged_roles. */
+bool intercept_is_separate_operator(guest_addr pc);
+/* Whether what the code at `pc` allocates is an allocator library's own. */
+bool intercept_is_allocator_setup(guest_addr pc);
 
 /* Whether `address` may be a block that the allocator library at `pc` made through an entry of its own. */
 bool intercept_is_foreign_block(guest_addr pc, guest_addr address);

@@ -52,6 +52,16 @@ class Starting(VigilTest):
             int main(int count) { int nested(void) { return count + 5; } return apply(nested); }"""
         self.vigil("-q", self.compile(source), status=6)
 
+    def test_the_vsyscall_page(self):
+        source = """
+            #include <time.h>
+            int main(void) {
+                long before = time(0), stored, given = ((long (*)(long *))0xffffffffff600400)(&stored);
+                return given != stored || given < before;
+            }
+        """
+        self.assertEqual(self.vigil("-q", self.compile(source), status=0).stderr, "")
+
     def test_the_dynamic_linker_as_the_program(self):
         self.assert_as_native("/lib64/ld-linux-x86-64.so.2", self.compile(SHOW_ARGUMENTS), "x")
 

@@ -91,6 +91,12 @@ void stacks_thread_ending(void)
     }
 }
 
+static void define_registers(void)
+{
+    const size_t start = offsetof(struct register_shadow, gpr);
+    memset((char *)&register_shadow + start, 0, offsetof(struct register_shadow, gpr_origin) - start);
+}
+
 static struct saved_state **entry_for(guest_addr frame)
 {
     struct saved_state **best = saved_states;
@@ -119,7 +125,7 @@ void stacks_signal_entered(guest_addr frame, size_t length)
     saved->red_zone_written_at = red_zone_written_at;
     saved->serial = ++signals_entered;
     saved->length = guest_read(saved->contents, frame, length) ? length : 0;
-    memset(&register_shadow, 0, offsetof(struct register_shadow, vector));
+    define_registers();
     shadow_set_defined(frame, length);
     red_zone_written_at = 0;
 }
@@ -176,7 +182,7 @@ void stacks_signal_returned(guest_addr frame)
 {
     struct saved_state *saved = *entry_for(frame);
     if (!saved || saved->frame != frame || !saved->length) {
-        memset(&register_shadow, 0, offsetof(struct register_shadow, vector));
+        define_registers();
         return;
     }
     register_shadow = saved->registers;

@@ -8,10 +8,13 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "base/options.h"
+#include "base/text.h"
 #include "linux/mappings.h"
 #include "linux/syscalls/walk.h"
+#include "symbols/generated.h"
 #include "tools/memcheck/errors.h"
 #include "tools/memcheck/x86/registers.h"
+#include "translate/traces.h"
 
 static void check_register(const struct syscall_parameter *parameter, enum gpr gpr, unsigned bytes)
 {
@@ -53,8 +56,19 @@ static size_t reachable_length(guest_addr start, size_t length, bool is_write)
     return reach;
 }
 
+/* libunwind finds out whether an address is readable by giving it to the kernel. */
+static bool is_probe(void)
+{
+    size_t count;
+    const code_ref *frames = trace_frames(trace_here(vcpu.cpu.rip), &count);
+    const struct object *caller = count > 1 ? object_of(frames[1]) : NULL;
+    return caller && starts_with(object_soname(caller), "libunwind");
+}
+
 static void report_memory(const struct syscall_parameter *parameter, guest_addr address, bool inaccessible)
 {
+    if (is_probe() || (!inaccessible && address < ARENA_START && generated_defines_its_memory(vcpu.cpu.rip)))
+        return;
     char *text = syscall_parameter_text(parameter);
     error_syscall_memory(text, address, inaccessible,
                          !inaccessible && options.track_origins ? *origin_of(address) : 0);

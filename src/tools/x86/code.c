@@ -52,11 +52,7 @@ void code_write_jump(guest_addr at, guest_addr target)
 {
     uint8_t code[] = {0x48, 0xb8, [10] = 0xff, 0xe0}; /* movabs $target, %rax; jmp *%rax */
     memcpy(code + 2, &target, sizeof target);
-    void *page = guest_pointer(align_down(at, PAGE_BYTES));
-    if (mprotect(page, PAGE_BYTES, PROT_READ | PROT_WRITE) != 0)
-        return;
-    memcpy(guest_pointer(at), code, sizeof code);
-    mprotect(page, PAGE_BYTES, PROT_READ);
+    guest_patch(at, code, sizeof code);
 }
 
 bool code_refine_access(const struct cpu *cpu, struct memory_access *access)

@@ -78,13 +78,30 @@ static bool is_merged(enum family family)
     return allocator_merged_roles >> roles[family] & 1;
 }
 
-static void check_claim(struct placed_block placed, struct claim claim)
+static guest_addr entry_that_made(const struct block *block)
+{
+    size_t count = 0;
+    const code_ref *frames = block->allocated_at ? trace_frames(block->allocated_at, &count) : NULL;
+    return count ? code_ref_address(frames[0]) : 0;
+}
+
+static bool families_differ(const struct cpu *cpu, const struct block *block, enum family claimed)
+{
+    if (block->family == claimed || !is_merged(block->family) || !is_merged(claimed))
+        return block->family != claimed;
+    /* An address that several families share counts as free's, and as no operator's. */
+    return allocator_merged_roles != ~0U &&
+           (claimed == FAMILY_MALLOC || intercept_is_separate_operator(cpu->rip)) &&
+           (block->family == FAMILY_MALLOC || intercept_is_separate_operator(entry_that_made(block)));
+}
+
+static void check_claim(const struct cpu *cpu, struct placed_block placed, struct claim claim)
 {
     const struct block *block = placed.block;
     bool is_array = claim.family == FAMILY_NEW_ARRAY;
     if (claim.size != NO_SIZE && claim.size != block->size)
         error_mismatched_size(placed.start, claim.size, is_array);
-    if (block->family != claim.family && is_merged(block->family) && is_merged(claim.family))
+    if (block->family != claim.family && !families_differ(cpu, block, claim.family))
         return;
     bool states_alignment = claim.family == FAMILY_MALLOC ? claim.alignment : block->family != FAMILY_MALLOC;
     if (states_alignment && !allocator_merged_roles && claim.alignment != block_alignment(block))
@@ -102,7 +119,7 @@ static bool free_checked(const struct cpu *cpu, guest_addr start, struct claim c
         log_detail("free(0x%lX)", start);
     struct placed_block placed = live_block_at(start);
     if (placed.block) {
-        check_claim(placed, claim);
+        check_claim(cpu, placed, claim);
         heap_free(placed, trace_here(cpu->rip));
         return true;
     }
@@ -143,7 +160,7 @@ static bool resize(struct cpu *cpu, guest_addr old, struct heap_request request)
     if (UNLIKELY(!request.size))
         error_realloc_size_zero(old);
     if (UNLIKELY(placed.block->family != FAMILY_MALLOC))
-        check_claim(placed, (struct claim){FAMILY_MALLOC, NO_SIZE, 0});
+        check_claim(cpu, placed, (struct claim){FAMILY_MALLOC, NO_SIZE, 0});
     request.stack = trace_here(cpu->rip);
     guest_addr start = 0;
     if (request.size || !options.realloc_zero_bytes_frees) {

@@ -5,6 +5,7 @@
 
 #include "base/lock.h"
 #include "tools/memcheck/heap/large.h"
+#include "tools/memcheck/leaks/pages.h"
 #include "tools/memcheck/paint.h"
 #include "tools/xtree.h"
 
@@ -239,11 +240,19 @@ static void copy_sparsely(guest_addr to, guest_addr from, size_t length)
     }
 }
 
+static PER_THREAD uint64_t copy_distance;
+
+static void copy_used_range(guest_addr start, guest_addr end)
+{
+    copy_sparsely(start + copy_distance, start, end - start);
+}
+
 void heap_copy(guest_addr to, guest_addr from, size_t length)
 {
     bool is_sparse = to >= DENSE_ARENA_END;
+    copy_distance = to - from;
     if (is_sparse && options.malloc_fill < 0)
-        copy_sparsely(to, from, length);
+        for_each_used_range(from, from + length, copy_used_range);
     else
         memcpy(guest_pointer(to), guest_pointer(from), length);
     if (is_sparse || shadow_has_escapes) {

@@ -7,6 +7,7 @@
 #include "base/map.h"
 #include "report/report.h"
 #include "runtimes/runtime.h"
+#include "tools/intercept.h"
 #include "tools/memcheck/leaks/search.h"
 #include "tools/xtree.h"
 
@@ -53,9 +54,16 @@ static uint64_t key_of(trace_id stack, enum leak_kind kind)
     return hash << 3 | kind << 1 | 1;
 }
 
+static bool is_allocators_own(trace_id stack)
+{
+    size_t count = 0;
+    const code_ref *frames = stack ? trace_frames(stack, &count) : NULL;
+    return count > 1 && intercept_is_allocator_setup(code_ref_address(frames[1]));
+}
+
 static void add_verdict(const struct verdict *verdict)
 {
-    if (!options.show_runtime && runtimes_own_stack(verdict->stack)) {
+    if (!options.show_runtime && (runtimes_own_stack(verdict->stack) || is_allocators_own(verdict->stack))) {
         add_amount(&totals.runtime, verdict->size, 1);
         return;
     }

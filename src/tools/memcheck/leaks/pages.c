@@ -1,9 +1,11 @@
 #include "tools/memcheck/leaks/pages.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "linux/mappings.h"
 #include "tools/memcheck/paint.h"
 
@@ -15,19 +17,23 @@ static bool machine_has_swapped(void)
     return sysinfo(&system) == 0 && system.freeswap < system.totalswap;
 }
 
+struct window {
+    guest_addr start;
+    size_t count;
+    uint8_t *used;
+};
+
 /* mincore is much the quickest over terabytes of nothing, but to it a swapped page looks untouched. */
-static void add_swapped_pages(guest_addr start, size_t count, uint8_t *used)
+static void add_swapped_pages(void *context)
 {
     enum { PAGEMAP_SWAPPED = 62 };
-    static uint64_t entries[WINDOW_PAGES];
+    const struct window *window = context;
+    uint64_t entries[WINDOW_PAGES];
     int fd = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return;
-    ssize_t bytes =
-        pread(fd, entries, count * sizeof *entries, (off_t)(start / PAGE_BYTES * sizeof *entries));
+    ssize_t bytes = pread(fd, entries, window->count * sizeof *entries,
+                          (off_t)(window->start / PAGE_BYTES * sizeof *entries));
     for (ssize_t i = 0; i < bytes / (ssize_t)sizeof *entries; i++)
-        used[i] |= entries[i] >> PAGEMAP_SWAPPED & 1;
-    close(fd);
+        window->used[i] |= entries[i] >> PAGEMAP_SWAPPED & 1;
 }
 
 /* A page past the end of its file, which would fault, is never resident. */
@@ -40,8 +46,9 @@ static void visit_used_pages(guest_addr start, guest_addr end, void (*visit)(gue
         size_t count = MIN(WINDOW_PAGES, align_up(end - window, PAGE_BYTES) / PAGE_BYTES);
         if (mincore(guest_pointer(window), count * PAGE_BYTES, used) != 0)
             continue;
-        if (may_be_swapped)
-            add_swapped_pages(window, count, used);
+        if (may_be_swapped &&
+            !descriptors_run_apart(add_swapped_pages, &(struct window){window, count, used}))
+            memset(used, 1, count);
         for (size_t page = 0, run; (page += first_other_byte(used + page, count - page, 0)) < count;
              page += run) {
             run = first_other_byte(used + page, count - page, used[page]);

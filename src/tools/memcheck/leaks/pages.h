@@ -1,4 +1,5 @@
-/* Which of the guest's pages are worth reading, and safe to read. Other threads must be stopped. */
+/* Which of the guest's pages are worth reading, and safe to read. No other thread may unmap them meanwhile.
+ */
 #pragma once
 
 #include "base/layout.h"

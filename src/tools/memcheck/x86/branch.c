@@ -6,6 +6,7 @@
  */
 #include <string.h>
 
+#include "symbols/symbols.h"
 #include "tools/memcheck/x86/trial.h"
 
 enum {
@@ -18,6 +19,7 @@ enum {
 struct search {
     int steps_left, depth;
     origin_id origin;
+    bool met_guard; /* a branch that defined values decide, such as the test of a payload's flag */
 };
 
 /* Where an arm has been. All returns count as one place, since epilogues are often duplicated. */
@@ -73,6 +75,7 @@ static bool advance(struct search *search, struct arm *arm)
     if (insn->form->flow == FLOW_BRANCH) {
         struct step step = {.cpu = &trial->cpu, .shadow = &trial->shadow};
         struct bits taken = get_condition(&step, insn->form->opcode & 15);
+        search->met_guard |= !taken.undefined;
         if (!taken.undefined)
             trial->cpu.rip = destination(insn, taken.value);
         else
@@ -218,7 +221,7 @@ static bool stores_undefined_bits(const struct trial *trial, unsigned first)
     return false;
 }
 
-/* Whether a suspect is soon stored, passed on or relied upon, in which case the branch has made a difference.
+/* Whether a suspect is soon stored, passed, returned or relied upon: then the branch has made a difference.
  */
 static bool suspect_is_used(struct search *search, const struct trial *merged)
 {
@@ -232,6 +235,9 @@ static bool suspect_is_used(struct search *search, const struct trial *merged)
         if (flow == FLOW_CALL || flow == FLOW_CALL_INDIRECT || flow == FLOW_JUMP_INDIRECT)
             return trial->meant & arguments;
         if (flow == FLOW_RETURN) {
+            /* Without a guard the arms are there for their result, even if only one of them sets it. */
+            if ((search->met_guard ? trial->meant : trial->suspects) & results)
+                return true;
             trial_return(trial);
             trial->suspects &= results;
             trial->meant = 0;
@@ -268,6 +274,14 @@ static bool join_arms(struct search *search, struct trial *trial, const struct x
     return true;
 }
 
+/* Such code branches just where its source does. It always has a frame pointer, which is cheaper to see. */
+static bool is_unoptimised(const struct step *step)
+{
+    enum { LARGEST_FRAME = 1 << 30 };
+    return step->cpu->gpr[RBP] - step->cpu->gpr[RSP] < LARGEST_FRAME &&
+           symbols_is_unoptimised(step->insn->pc);
+}
+
 void rule_branch(struct step *step)
 {
     struct bits taken = get_condition(step, step->form->opcode & 15);
@@ -276,7 +290,7 @@ void rule_branch(struct step *step)
     struct search search = {.steps_left = TOTAL_STEPS, .origin = step->origin};
     struct trial trial;
     trial_start(&trial);
-    step->moved_on = join_arms(&search, &trial, step->insn, taken.value) &&
+    step->moved_on = !is_unoptimised(step) && join_arms(&search, &trial, step->insn, taken.value) &&
                      !(trial.suspects && suspect_is_used(&search, &trial)) && trial_commit(&trial);
     if (step->moved_on)
         return;

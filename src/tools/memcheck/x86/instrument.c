@@ -133,7 +133,8 @@ static void instrument(struct builder *b)
             name_red_zone(b);
         bool may_carry = b->entry != TO_STEP && options.undef_value_errors;
         /* The exact rules know whether a runtime's load is a collector's. */
-        if (expected && effects->reads_memory && symbols_role_at(b->pc) >= ROLE_RUNTIME)
+        if (expected && effects->reads_memory &&
+            (symbols_role_at(b->pc) >= ROLE_RUNTIME || generated_defines_its_memory(b->pc)))
             may_carry = false;
         if (!may_carry || !carry_instruction(b, effects, expected)) {
             if (expected || b->entry == TO_STEP || needs_exact_rules(insn->form, effects))

@@ -235,6 +235,9 @@ static void carry_move(struct carry *c, enum kind kind)
     }
     if (from->kind == OPERAND_MEMORY)
         require_accessible(b, from->guest, bytes, false, c->scratch);
+    /* A load that faults is run again, and then needs the shadow of its address. */
+    if (from->kind == OPERAND_MEMORY && c->effects->gprs_read & c->effects->gprs_written)
+        emit_load_extended(b->code, bytes, c->scratch, from->guest);
     if (to->kind == OPERAND_MEMORY) {
         if (!plain)
             require_no_escape(b, from->shadow, bytes, c->scratch);
@@ -380,7 +383,8 @@ static bool is_supported(const struct carry *c, enum kind kind)
     case CARRY_VECTOR:
         return form->operand_count == 2 && is_storage(&c->from, kind);
     case CARRY_SHIFT:
-        return c->from.kind == OPERAND_IMMEDIATE && form->flags_killed && !c->b->now->flags_live_after;
+        return c->to.kind == OPERAND_GPR && c->from.kind == OPERAND_IMMEDIATE && form->flags_killed &&
+               !c->b->now->flags_live_after;
     case CARRY_AND:
     case CARRY_OR:
         if (options.track_origins && c->from.kind == OPERAND_MEMORY)

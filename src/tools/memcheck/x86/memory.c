@@ -20,6 +20,11 @@ static bool is_collector(const struct step *step)
     return role_is_collector(symbols_role_at(step->insn->pc));
 }
 
+static bool reads_as_defined(const struct step *step, guest_addr address)
+{
+    return is_collector(step) || (address < ARENA_START && generated_defines_its_memory(step->insn->pc));
+}
+
 void report_access(struct step *step, guest_addr address, size_t size, bool is_write)
 {
     if (is_collector(step) && (!is_write || address < ARENA_START))
@@ -133,7 +138,7 @@ void load_undefined(struct step *step, guest_addr address, size_t size, uint8_t 
     }
     if (UNLIKELY(step->trial))
         trial_overlay(step->trial, address, size, undefined, false);
-    if (!options.undef_value_errors || is_collector(step))
+    if (!options.undef_value_errors || reads_as_defined(step, address))
         memset(undefined, 0, size);
 }
 
@@ -141,7 +146,7 @@ uint64_t load_word_undefined(struct step *step, guest_addr address, size_t size)
 {
     uint64_t undefined;
     if (LIKELY(is_plain_word(step, address, size, &undefined) && options.undef_value_errors)) {
-        if (undefined && is_collector(step))
+        if (undefined && reads_as_defined(step, address))
             return 0;
         if (undefined && options.track_origins)
             note_origin(step, *origin_of(address + __builtin_ctzl(undefined) / 8));

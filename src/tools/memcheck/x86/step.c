@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "linux/mappings.h"
+#include "linux/signals.h"
 #include "tools/intercept.h"
 #include "tools/memcheck/x86/machine.h"
 #include "translate/translate.h"
@@ -58,6 +60,19 @@ static void trust_string_code(struct step *step)
     put_flags(step, 0);
 }
 
+/* A handler may mend a fault and run the instruction again, so a rule that changes its own inputs has to
+ * wait. */
+static bool will_be_restarted(const struct step *step)
+{
+    const struct effects *effects = &step->plan->effects;
+    bool changes_inputs = effects->writes_memory || effects->gprs_read & effects->gprs_written ||
+                          effects->flags_read & effects->flags_written ||
+                          (effects->vector_count && step->form->operands[0].read);
+    return effects->reads_memory && changes_inputs && !effects->always_step && !step->trial &&
+           signals_handle_faults() &&
+           !guest_can_access(step->address, effects->memory_bytes, effects->writes_memory);
+}
+
 #define RULE_FUNCTION(upper, lower) rule_##lower,
 
 void apply_rule(struct step *step)
@@ -79,6 +94,8 @@ void apply_rule(struct step *step)
             check_pointer(step, index, used_bits / address->scale);
         }
         step->address = x86_effective_address(step->insn, step->cpu);
+        if (UNLIKELY(will_be_restarted(step)))
+            return;
     }
     rules[step->plan->row.rule](step);
     if (UNLIKELY(step->plan->row.traits & SUMMARISES))

@@ -1,0 +1,39 @@
+"""The real jemalloc, tcmalloc, mimalloc and libc++ are checked like the C library's allocator."""
+
+from support import GUESTS, VigilTest
+
+SOURCE = GUESTS / "allocator_use.cpp"
+ACCESSES = ["InvalidRead", "UninitCondition", "InvalidWrite", "InvalidFree"]
+EVERY_KIND = ACCESSES + ["MismatchedFree"] * 4 + ["Leak_DefinitelyLost"]
+
+
+class Allocators(VigilTest):
+    def link(self, *flags):
+        if not (self.folder / "use.o").exists():
+            self.run_command("g++", "-g", "-w", "-std=c++17", "-c", SOURCE, "-o", "use.o", status=0)
+        self.run_command("g++", "use.o", "-o", "use", *flags, status=0)
+        return self.folder / "use"
+
+    def check(self, program, kinds=EVERY_KIND, **options):
+        result = self.vigil("-q", "--leak-check=full", program, status=0, **options)
+        self.assertEqual((result.stdout, result.stderr.count("==")), ("1\n", 0), result.stderr)
+        self.assertEqual(self.error_kinds(program, "bugs", **options), kinds)
+
+    def test_linked(self):
+        for library in ("jemalloc", "tcmalloc", "mimalloc"):
+            with self.subTest(library):
+                self.check(self.link(f"-l{library}"))
+
+    def test_preloaded(self):
+        program = self.link()
+        for library in ("jemalloc", "tcmalloc_minimal", "mimalloc"):
+            with self.subTest(library):
+                self.check(program, env={"LD_PRELOAD": f"lib{library}.so"})
+
+    def test_static(self):
+        self.check(self.link("-static", "-ljemalloc"))
+        # The linker has given free and delete one address.
+        self.check(self.link("-static", "-ltcmalloc_minimal"), ACCESSES + ["Leak_DefinitelyLost"])
+
+    def test_libcxx(self):
+        self.check(self.compile(SOURCE, "-std=c++17", "-stdlib=libc++", compiler="clang++"))
