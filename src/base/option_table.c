@@ -344,7 +344,7 @@ const struct option_row option_table[] = {
     NUMBER("merge-recursive-frames", merge_recursive_frames, 0, 500,
            "show a recursive cycle of up to this many frames once", DYNAMIC),
     SWITCH("show-below-main", show_below_main, "continue stacks below main", DYNAMIC),
-    SWITCH("show-runtime", show_runtime, "show the frames and the leaks of a managed runtime itself"),
+    SWITCH("show-runtime", show_runtime, "show a managed runtime's own frames, leaks and descriptors"),
     SWITCH("demangle", demangle, "demangle C++, Rust and D names"),
     SWITCH("sym-offsets", sym_offsets, "show functions as name+offset", DYNAMIC),
     ROW("fullpath-after", "STRING", OPTION_REPEATED, fullpath_after,

@@ -3,10 +3,13 @@
 
 #include <stdbool.h>
 
-#include "base/layout.h"
+#include "symbols/symbols.h"
 
 /* Once, before any code is translated. */
 void chaos_init(void);
+void chaos_note_object(struct object *object);
+/* A function by which threads synchronise, although it is a runtime's: its entry and return are points. */
+void chaos_note_function(guest_addr entry);
 /* A second thread has started. Until then there is nothing to race with. */
 void chaos_note_thread(void);
 /* The calling thread is at a place where order matters, and may sleep here. It holds no lock. */

@@ -12,6 +12,7 @@
 #include "base/descriptors.h"
 #include "base/lock.h"
 #include "base/text.h"
+#include "linux/chaos.h"
 #include "linux/emulate.h"
 #include "linux/proc_files.h"
 #include "linux/process.h"
@@ -125,6 +126,7 @@ long memory_map(struct map_request request, int flags, int fd)
         if (object) {
             process.observer->object_loaded(object);
             process.runtimes->object_loaded(object);
+            chaos_note_object(object);
             wrappers_note_object(object, start);
         }
         if (object && process.tool->object_loaded)

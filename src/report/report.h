@@ -91,6 +91,9 @@ void report_fact(const char *name, bool value);
 /* Shows a line that the next one replaces, if the log is a terminal. NULL erases it. */
 void report_progress(const char *line);
 
+/* Set where there is a managed runtime: whether it made this call for its own use. */
+extern bool (*report_is_runtimes_own)(trace_id stack);
+
 /* --- Other messages. --- */
 
 /* A stack in the text log. */

@@ -269,12 +269,21 @@ static void note_range_closed(unsigned first, unsigned last)
     }
 }
 
+bool (*report_is_runtimes_own)(trace_id stack);
+
+static bool is_runtimes_own(trace_id stack)
+{
+    return !options.show_runtime && report_is_runtimes_own && report_is_runtimes_own(stack);
+}
+
 static void report_misuse(int fd, bool closes)
 {
     const struct record *record = find_record(fd);
     bool was_closed = record && record->closed;
     /* Programs close every number in a range to be rid of what they inherited. */
     if (closes && fd >= 0 && !was_closed)
+        return;
+    if (was_closed && is_runtimes_own(record->closed) && is_runtimes_own(stack_of_call()))
         return;
     const struct error_kind *kind = closes && was_closed ? &bad_close : &bad_use;
     struct error *error = error_begin(&(struct error_key){kind, stack_of_call(), .detail = (unsigned)fd});
@@ -412,7 +421,7 @@ void track_fds_report(void)
     if (options.track_fds != TRACK_FDS_YES && options.track_fds != TRACK_FDS_ALL)
         return;
     ARRAY(struct record) open = {0};
-    size_t inherited = 0;
+    size_t inherited = 0, runtimes_own = 0;
     DIR *listing = opendir("/proc/thread-self/fd");
     if (!listing)
         return;
@@ -422,6 +431,10 @@ void track_fds_report(void)
             continue;
         const struct record *record = find_record(fd);
         bool is_known = record && record->opened && !record->closed;
+        if (is_known && is_runtimes_own(record->opened)) {
+            runtimes_own++;
+            continue;
+        }
         ARRAY_PUSH(&open, is_known ? *record : (struct record){.fd = fd});
         inherited += !is_known;
     }
@@ -431,6 +444,8 @@ void track_fds_report(void)
     bool has_frame = !options.xml && (shown || options.verbosity > 0);
     if (has_frame)
         log_line("FILE DESCRIPTORS: %zu open (%zu inherited) at exit.", open.count, inherited);
+    if (has_frame && runtimes_own)
+        log_line("%zu more are the runtime's own.", runtimes_own);
     if (open.count)
         qsort(open.items, open.count, sizeof *open.items, compare_newest_first);
     for (size_t i = 0; i < shown; i++)

@@ -189,7 +189,7 @@ const struct collection *collection_at_hand(void)
 {
     if (own.began_at && !own.current) {
         latest = own.current = allocate(sizeof *own.current);
-        *own.current = (struct collection){.number = ++collection_count,
+        *own.current = (struct collection){.number = own.cause == CAUSE_LEAK_CHECK ? 0 : ++collection_count,
                                            .thread = report_thread_number(),
                                            .stack = trace_here(vcpu.cpu.rip),
                                            .forced_by = own.forced_by ? copy_string(own.forced_by) : NULL};

@@ -15,7 +15,7 @@ struct managed_object {
 
 /* Lasts for the run. */
 struct collection {
-    unsigned number; /* from 1 */
+    unsigned number; /* from 1; 0 for the one that precedes the leak check */
     unsigned thread;
     trace_id stack;
     const char *forced_by; /* the value of --gc-at that forces it again; NULL if vigil did not force it */

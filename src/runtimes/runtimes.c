@@ -31,6 +31,7 @@ static void object_loaded(struct object *object)
         if (runtimes[i]->recognises(object)) {
             present |= 1U << i;
             traces_interpreter = interpreted_frames;
+            report_is_runtimes_own = runtimes_own_stack;
         }
     collections_note_object(object);
 }

@@ -42,11 +42,13 @@ bool is_replaced(guest_addr entry)
 static void redirect(struct map *map, guest_addr entry, uint64_t to)
 {
     cache_lock();
-    if (to)
-        map_put(map, entry, to);
-    else
-        map_remove(map, entry);
-    blocks_invalidate(entry, 1);
+    if (map != &watchers || map_get(map, entry) != to) {
+        if (to)
+            map_put(map, entry, to);
+        else
+            map_remove(map, entry);
+        blocks_invalidate(entry, 1);
+    }
     cache_unlock();
 }
 

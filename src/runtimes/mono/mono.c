@@ -8,6 +8,7 @@
 
 #include "base/lock.h"
 #include "base/map.h"
+#include "linux/chaos.h"
 #include "linux/threads.h"
 #include "runtimes/mono/delegates.h"
 #include "runtimes/mono/names.h"
@@ -28,6 +29,13 @@ static const char *const native_allocators[] = {"mono_string_to_utf8", "mono_str
 static const char *const delegate_marshallers[] = {TO_NATIVE "*__icall_wrapper_mono_delegate_to_ftnptr",
                                                    TO_NATIVE MARSHAL "GetFunctionPointerForDelegateInternal",
                                                    NULL};
+static const char *const synchronisers[] = {TO_NATIVE "*__icall_wrapper_mono_monitor_enter*",
+                                            TO_NATIVE "System.Threading.Monitor:*",
+                                            TO_NATIVE "System.Threading.WaitHandle:*",
+                                            TO_NATIVE "System.Threading.NativeEventCalls:*",
+                                            TO_NATIVE "System.Threading.Mutex:*",
+                                            TO_NATIVE "System.Threading.Semaphore:*",
+                                            NULL};
 static const char *const runtime_files[] = {"mono",     "mono-sgen*",          "mono-boehm*",
                                             "libmono*", "libMonoPosixHelper*", NULL};
 
@@ -114,6 +122,8 @@ static bool method_compiled(struct cpu *cpu)
     enter_method(method);
     if (matches_any(delegate_marshallers, method->name))
         delegates_watch_marshaller(start);
+    if (matches_any(synchronisers, method->name))
+        chaos_note_function(start);
     bool is_thunk = starts_with(method->name, WRAPPER "native-to-managed)");
     return service_returns(cpu, is_thunk ? delegates_note_thunk(start) : 0);
 }
@@ -200,8 +210,10 @@ static void widen_if_monos(const struct function_symbol *function, void *context
 static void mark_runtime(struct object *object, bool is_whole)
 {
     struct generated_code code = {.role = ROLE_RUNTIME};
-    object_for_each_function(object, is_whole ? mark_if_allocator : widen_if_monos, &code);
+    if (!is_whole)
+        object_for_each_function(object, widen_if_monos, &code);
     generated_add(&code);
+    object_for_each_function(object, mark_if_allocator, NULL);
 }
 
 static bool recognises(struct object *object)
