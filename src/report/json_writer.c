@@ -214,6 +214,17 @@ static void write_figures(const char *name, const struct report_figure *figures,
     write_stack_figures(name, NULL, figures, count);
 }
 
+static void write_retained(const struct retained *retained)
+{
+    begin_record("retained");
+    add_string("class", retained->type);
+    add_raw("objects", "%lu,\"bytes\":%lu", retained->objects, retained->bytes);
+    add_string("root", retained->root);
+    add_string("path", retained->path);
+    add_stack(stack_shown_of(retained->allocated_at));
+    end_record();
+}
+
 static void write_fact(const char *name, bool value)
 {
     begin_record(name);
@@ -256,6 +267,7 @@ const struct writer json_writer = {
     .death = write_death,
     .figures = write_figures,
     .stack_figures = write_stack_figures,
+    .retained = write_retained,
     .fact = write_fact,
     .finish = finish,
 };

@@ -129,6 +129,11 @@ void report_stack_figures(const char *name, const frame_list *frames, const stru
     LOCK_AND_TELL_WRITERS(stack_figures, name, frames, figures, count);
 }
 
+void report_retained(const struct retained *retained)
+{
+    LOCK_AND_TELL_WRITERS(retained, retained);
+}
+
 void report_fact(const char *name, bool value)
 {
     LOCK_AND_TELL_WRITERS(fact, name, value);

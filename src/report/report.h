@@ -70,6 +70,18 @@ bool report_count_loss(const struct loss_record *record);
 /* Writes a record that was not suppressed. */
 void report_loss(const struct loss_record *record, const char *format, ...) PRINTF_LIKE(2);
 
+/* Managed objects of one type, made by one stack and kept by one root. Strings are NULL where not known. */
+struct retained {
+    const char *type, *root;
+    char *path; /* a shortest one, from the root */
+    trace_id allocated_at;
+    uint64_t objects, bytes;
+};
+typedef ARRAY(struct retained) retained_list;
+
+/* For JSON only. */
+void report_retained(const struct retained *retained);
+
 /* --- Summaries. A tool writes their text itself with log_line, if report_wants_summaries. --- */
 
 /* False under -q and --xml=yes. */

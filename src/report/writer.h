@@ -62,6 +62,7 @@ struct writer {
     void (*figures)(const char *name, const struct report_figure *figures, size_t count);
     void (*stack_figures)(const char *name, const frame_list *frames, const struct report_figure *figures,
                           size_t count);
+    void (*retained)(const struct retained *retained);
     void (*fact)(const char *name, bool value);
     /* `is_early` under --exit-on-first-error. */
     void (*finish)(const struct summary *summary, bool is_early);

@@ -284,6 +284,8 @@ static bool give_wishes(struct cpu *cpu)
     bool counts = options.gc_stress || options.gc_at.count || heap_listener.allocated;
     return service_returns(cpu, (counts ? WANTS_ALLOCATIONS : 0) | (options.gc_trace ? WANTS_SIZES : 0) |
                                     (heap_listener.set_accessible ? WANTS_CHECKS : 0) |
+                                    (heap_listener.follows_every_death ? WANTS_DEATHS : 0) |
+                                    (heap_listener.asks_what_is_retained ? WANTS_LAYOUTS : 0) |
                                     (heap_listener.garbage ? WANTS_GARBAGE : 0));
 }
 

@@ -23,6 +23,8 @@ struct runtime {
     bool (*describes_address)(struct error *error, guest_addr address);
     /* Makes a full collection, with guest_call_anywhere. False if this thread cannot do so now. */
     bool (*collect)(void);
+    /* At the end: adds what the program keeps alive. Its threads may still hold objects if `was_killed`. */
+    void (*find_retained)(retained_list *found, bool was_killed);
 
     void (*thread_named)(const char *name);
     void (*after_syscall)(const struct syscall *call);
@@ -39,6 +41,7 @@ bool runtimes_expect_fault(void);
 bool runtimes_describe_address(struct error *error, guest_addr address);
 /* Asks each runtime in turn until one has collected. */
 bool runtimes_collect(void);
+void runtimes_find_retained(retained_list *found, bool was_killed);
 
 /* Whether a runtime made this call for its own use, itself or through the C library. */
 bool runtimes_own_stack(trace_id stack);

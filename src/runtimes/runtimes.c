@@ -95,6 +95,13 @@ bool runtimes_describe_address(struct error *error, guest_addr address)
     return false;
 }
 
+void runtimes_find_retained(retained_list *found, bool was_killed)
+{
+    FOR_EACH_PRESENT (runtime)
+        if (runtime->find_retained)
+            runtime->find_retained(found, was_killed);
+}
+
 bool runtimes_collect(void)
 {
     FOR_EACH_PRESENT (runtime)

@@ -14,6 +14,8 @@ enum agent_wish {
     WANTS_SIZES = 2,   /* in collection_figures */
     WANTS_CHECKS = 4,  /* of the use of collected objects */
     WANTS_GARBAGE = 8, /* told from live objects, when the program ends */
+    WANTS_DEATHS = 16,
+    WANTS_LAYOUTS = 32, /* of types, and the roots */
 };
 
 enum collection_cause { CAUSE_ALLOCATION, CAUSE_REQUEST, CAUSE_START, CAUSE_LEAK_CHECK };

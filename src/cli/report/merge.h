@@ -26,6 +26,7 @@ struct merged {
     size_t processes_with_errors;
     heap_profile_list heap_profiles;
     ARRAY(struct site) sites;
+    ARRAY(struct retained) retained;
     struct map positions; /* an identity, to its position in `errors` plus 1 */
 };
 

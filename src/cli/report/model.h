@@ -32,6 +32,13 @@ struct site {
     uint64_t most_bytes, bytes_at_peak, bytes_at_exit, allocations, temporaries;
 };
 
+/* Managed objects that a program still held at its end. */
+struct retained {
+    struct section stack; /* its text is their type */
+    const char *path;
+    uint64_t bytes, objects;
+};
+
 struct process {
     const char *path;
     struct text command;

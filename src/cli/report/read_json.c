@@ -79,6 +79,17 @@ static void read_site(struct merged *merged, const json_object *record)
     ARRAY_PUSH(&merged->sites, site);
 }
 
+static void read_retained(struct merged *merged, const json_object *record)
+{
+    const char *type = string_member(record, "class"), *path = string_member(record, "path");
+    struct retained retained = {.stack.text = type ? type : intern_string("objects"),
+                                .path = path ? path : intern_string("the collector's heap"),
+                                .bytes = number_member(record, "bytes"),
+                                .objects = number_member(record, "objects")};
+    read_stack(&retained.stack, record);
+    ARRAY_PUSH(&merged->retained, retained);
+}
+
 static void read_error(struct process *process, const json_object *record)
 {
     const char *kind = string_member(record, "kind");
@@ -131,6 +142,8 @@ static void read_record(struct reader *reader, const json_object *record)
     uint64_t pid = number_member(record, "pid");
     if (type == intern_string("site"))
         read_site(reader->merged, record);
+    if (type == intern_string("retained"))
+        read_retained(reader->merged, record);
     for (size_t i = 0; type && i < COUNT_OF(types); i++) {
         if (strcmp(type, types[i].type) != 0)
             continue;

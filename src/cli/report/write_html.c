@@ -173,6 +173,18 @@ static void write_site_list(struct page *page, const struct merged *merged)
     fputc(']', page->file);
 }
 
+static void write_retained(struct page *page, const struct merged *merged)
+{
+    fputs(",\"retained\":[", page->file);
+    for (size_t i = 0; i < merged->retained.count; i++) {
+        const struct retained *retained = &merged->retained.items[i];
+        write_section(page, i ? ",[" : "[", &retained->stack);
+        write_string(page, ",", retained->path);
+        fprintf(page->file, ",%" PRIu64 ",%" PRIu64 "]", retained->bytes, retained->objects);
+    }
+    fputc(']', page->file);
+}
+
 static void write_errors(struct page *page, const struct merged *merged)
 {
     fprintf(page->file, ",\"checked\":%zu,\"errors\":[", merged->processes.count);
@@ -195,6 +207,7 @@ void write_html(FILE *file, const struct merged *merged, const struct view *view
             chart_style, page_style);
     write_profiles(&page, &merged->heap_profiles, view);
     write_site_list(&page, merged);
+    write_retained(&page, merged);
     write_errors(&page, merged);
     fputs(",\"strings\":[", file);
     write_strings(&page);

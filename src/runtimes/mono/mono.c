@@ -12,6 +12,8 @@
 #include "linux/threads.h"
 #include "runtimes/mono/delegates.h"
 #include "runtimes/mono/names.h"
+#include "runtimes/mono/objects.h"
+#include "runtimes/mono/retention.h"
 #include "runtimes/mono/services.h"
 #include "runtimes/runtime.h"
 
@@ -159,8 +161,10 @@ static bool object_allocated(struct cpu *cpu)
                                     trace_here(cpu->rip)};
     if (is_delegate)
         delegates_note_allocation(&object);
-    if (heap_listener.allocated)
+    if (heap_listener.allocated) {
+        objects_note_allocation(&object);
         heap_listener.allocated(&object);
+    }
     return true;
 }
 
@@ -169,6 +173,8 @@ static bool objects_moved(struct cpu *cpu)
     const guest_addr *pairs = guest_pointer(cpu->gpr[RDI]);
     for (size_t i = 0; i + 1 < cpu->gpr[RSI]; i += 2) {
         delegates_note_move(pairs[i], pairs[i + 1]);
+        if (heap_listener.allocated)
+            objects_note_move(pairs[i], pairs[i + 1]);
         if (heap_listener.moved)
             heap_listener.moved(pairs[i], pairs[i + 1]);
     }
@@ -176,10 +182,20 @@ static bool objects_moved(struct cpu *cpu)
 }
 
 static const struct agent_service services[] = {
-    {"vigil_method_line", method_line},     {"vigil_method_compiled", method_compiled},
-    {"vigil_type_named", type_named},       {"vigil_object_allocated", object_allocated},
-    {"vigil_objects_moved", objects_moved}, {"vigil_delegate_passed", delegate_passed},
+    {"vigil_method_line", method_line},
+    {"vigil_method_compiled", method_compiled},
+    {"vigil_type_named", type_named},
+    {"vigil_object_allocated", object_allocated},
+    {"vigil_objects_moved", objects_moved},
+    {"vigil_delegate_passed", delegate_passed},
     {"vigil_next_delegate", next_delegate},
+    {"vigil_object_survived", object_survived},
+    {"vigil_next_known_object", next_known_object},
+    {"vigil_objects_collected", objects_collected},
+    {"vigil_layout_begins", layout_begins},
+    {"vigil_layout_has_reference", layout_has_reference},
+    {"vigil_root_added", root_added},
+    {"vigil_root_removed", root_removed},
 };
 static const struct agent agent = {"Mono", mono_agent_image, services, COUNT_OF(services)};
 
@@ -260,5 +276,6 @@ const struct runtime mono_runtime = {.name = "Mono",
                                      .recognises = recognises,
                                      .expects_fault = expects_fault,
                                      .collect = collect,
+                                     .find_retained = mono_find_retained,
                                      .thread_named = thread_named,
                                      .after_syscall = after_syscall};

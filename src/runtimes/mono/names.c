@@ -1,6 +1,7 @@
 #include "runtimes/mono/names.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -41,4 +42,27 @@ char *mono_plain_name(const char *name)
     *to = '\0';
     name_state_machine(plain);
     return plain;
+}
+
+char *mono_short_type_name(const char *name)
+{
+    static const char *const keywords[][2] = {
+        {"Boolean", "bool"},    {"Byte", "byte"},     {"SByte", "sbyte"},   {"Char", "char"},
+        {"Int16", "short"},     {"UInt16", "ushort"}, {"Int32", "int"},     {"UInt32", "uint"},
+        {"Int64", "long"},      {"UInt64", "ulong"},  {"Single", "float"},  {"Double", "double"},
+        {"Decimal", "decimal"}, {"Object", "object"}, {"String", "string"},
+    };
+    struct text shorter = {0};
+    text_add(&shorter, "");
+    for (size_t length; *name; name += length) {
+        length = MAX(strcspn(name, "<>[], "), 1);
+        char *word = format_string("%.*s", (int)length, name);
+        const char *shown = starts_with(word, "System.") ? strrchr(word, '.') + 1 : word;
+        for (size_t i = 0; shown != word && i < COUNT_OF(keywords); i++)
+            if (!strcmp(word + strlen("System."), keywords[i][0]))
+                shown = keywords[i][1];
+        text_add(&shorter, shown);
+        free(word);
+    }
+    return shorter.chars;
 }

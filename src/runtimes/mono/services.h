@@ -27,3 +27,29 @@ void vigil_delegate_passed(uintptr_t handle, const void *type);
 /* Gives the handle of each delegate that is still thought to live, and then 0. `has_died` is the verdict on
  * the previous one. */
 uintptr_t vigil_next_delegate(bool has_died);
+
+/* Under WANTS_DEATHS. Before the end of a major collection, each survivor is named. */
+void vigil_object_survived(const void *object);
+void vigil_objects_collected(bool is_minor);
+/* Gives each object that is thought to live, and then NULL. */
+void *vigil_next_known_object(void);
+
+/* Under WANTS_LAYOUTS. */
+struct mono_layout {
+    const void *type;     /* from vigil_type_named */
+    const void *klass;    /* NULL for the layout of static fields */
+    size_t element_bytes; /* 0 unless it is an array, whose layout is that of an element */
+    bool is_programs;
+};
+
+/* A field, within those of the structures that hold it. */
+struct mono_field_path {
+    const char *name;
+    const struct mono_field_path *outer;
+};
+
+void *vigil_layout_begins(const struct mono_layout *layout);
+void vigil_layout_has_reference(void *layout, uint32_t offset, const struct mono_field_path *path);
+/* A root has a layout, or else a lasting name. */
+void vigil_root_added(const void *start, size_t size, void *layout, const char *name);
+void vigil_root_removed(const void *start);

@@ -10,6 +10,7 @@
 #include "base/output.h"
 #include "linux/threads.h"
 #include "report/report.h"
+#include "runtimes/collections.h"
 #include "tools/heap/requests.h"
 #include "tools/intercept.h"
 #include "tools/massif/allocator.h"
@@ -49,6 +50,21 @@ static void stack_changed(void)
     profile_end();
 }
 
+/* A managed heap lies in mappings of its own, so no block holds these objects too. */
+static void object_allocated(const struct managed_object *object)
+{
+    profile_begin();
+    profile_gain(site_of(object->allocated_at), object->address, object->size, 0);
+    profile_end();
+}
+
+static void object_reclaimed(const struct managed_object *object)
+{
+    profile_begin();
+    profile_lose(site_of(object->allocated_at), object->address, object->size, 0);
+    profile_end();
+}
+
 static const struct instrumenter *init(void)
 {
     static const struct interceptor interceptor = {.allocator_functions = profiling_functions};
@@ -58,6 +74,8 @@ static const struct instrumenter *init(void)
     if (profiles_blocks()) {
         allocator_init();
         intercept_init(&interceptor);
+        heap_listener = (struct heap_listener){
+            .allocated = object_allocated, .reclaimed = object_reclaimed, .follows_every_death = true};
     }
     return meter_instrumenter(options.time_unit == TIME_INSTRUCTIONS, options.pages_as_heap ? pages_stack_grew
                                                                       : options.stacks      ? stack_changed

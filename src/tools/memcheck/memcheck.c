@@ -9,6 +9,7 @@
 #include "tools/memcheck/errors.h"
 #include "tools/memcheck/heap/custom.h"
 #include "tools/memcheck/leaks/leaks.h"
+#include "tools/memcheck/leaks/retained.h"
 #include "tools/memcheck/requests.h"
 #include "tools/memcheck/stacks.h"
 #include "tools/memcheck/strings.h"
@@ -51,6 +52,7 @@ static const struct instrumenter *init(void)
     static const struct interceptor interceptor = {checking_functions, string_function_for,
                                                    stacks_observe_makecontext, define_result};
     intercept_init(&interceptor);
+    retained_init();
     shadow_init();
     heap_init();
     return &memcheck_instrumenter;
@@ -140,6 +142,7 @@ static void faulted(bool guest_has_handler)
 
 static void exiting(void)
 {
+    retained_exiting();
     struct heap_totals totals = heap_totals();
     if (reports_leaks() && totals.bytes_allocated != totals.bytes_freed)
         intercept_release_runtimes();
@@ -176,7 +179,7 @@ static void summarise_heap(void)
 
 static void finish(int fatal_signal)
 {
-    (void)fatal_signal;
+    retained_report(fatal_signal);
     if (!intercept_found_allocator() && !heap_totals().allocations) {
         log_line("No malloc was found in this program, so its heap was not checked. If it is static and "
                  "stripped, run it unstripped.");

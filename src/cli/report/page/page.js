@@ -4,6 +4,7 @@
 //   a snapshot  [number, time, heap, extra, stacks, tree]
 //   difference  a tree
 //   sites       [section, most bytes, at the peak, at exit, allocations, temporaries]
+//   retained    [section, path, bytes, objects]; the text of the section is the type
 //   errors      {kind, count, processes, leaked, sections}, of `checked` processes
 const data = JSON.parse(document.getElementById("data").textContent);
 const text = (position) => data.strings[position];
@@ -171,6 +172,12 @@ function addSites() {
         { figures, summary: frames(stack).slice(0, 3).join(" < "), details: frames(stack).join("\n") })));
 }
 
+function addRetained() {
+    const rows = data.retained.map(([stack, path, ...figures]) => (
+        { figures, summary: `${text(stack[0])}, by ${text(path)}`, details: frames(stack).join("\n") }));
+    addTable(main, "retained", "Retained at exit", [["Size", bytes], ["Objects", count]], "Type and path", rows);
+}
+
 function addErrors() {
     const columns = [["Times", count], ["Processes", count], ["Leaked", (value) => (value ? bytes(value) : "")]];
     addTable(main, "errors", data.errors.length ? "Errors" : "No errors", columns, "What", data.errors.map((error) => ({
@@ -186,5 +193,6 @@ if (data.difference) {
         .show(buildTree(data.difference, data.strings));
 }
 if (data.profiles.length) addProfiles();
+if (data.retained.length) addRetained();
 if (data.sites.length) addSites();
 if (data.checked) addErrors();

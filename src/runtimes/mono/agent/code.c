@@ -93,14 +93,19 @@ static bool contains(const char *text, const char *part)
     return false;
 }
 
+bool is_programs(struct mono_class *klass)
+{
+    struct mono_image *image = mono_class_get_image(klass);
+    return mono_get_corlib() && image != mono_get_corlib() &&
+           !contains(mono_image_get_filename(image), "/mono/gac/");
+}
+
 /* The JIT does not inline a method that is instrumented, and this kind of instrumenting adds no code to a
  * method without tail calls. The class libraries have no lines to lose. */
 static int keep_from_inlining(void *context, struct mono_method *method)
 {
     (void)context;
-    struct mono_image *image = mono_class_get_image(mono_method_get_class(method));
-    bool is_library = image == mono_get_corlib() || contains(mono_image_get_filename(image), "/mono/gac/");
-    return is_library ? 0 : INSTRUMENT_TAIL_CALLS;
+    return is_programs(mono_method_get_class(method)) ? INSTRUMENT_TAIL_CALLS : 0;
 }
 
 void watch_code(struct mono_profiler *profiler)

@@ -15,7 +15,7 @@ static bool is_boehm(void)
     return GC_is_marked;
 }
 
-static const void *type_of(struct mono_class *klass)
+const void *name_type(struct mono_class *klass)
 {
     const void *type = vigil_type_named(klass, NULL);
     if (type)
@@ -23,6 +23,8 @@ static const void *type_of(struct mono_class *klass)
     char *name = mono_type_get_name(mono_class_get_type(klass));
     type = vigil_type_named(klass, name);
     mono_free(name);
+    if (wishes & WANTS_LAYOUTS)
+        tell_layout(klass, type);
     return type;
 }
 
@@ -34,7 +36,7 @@ void watch_delegate(struct mono_object *delegate)
     /* The thunk of a static method lasts for ever. */
     if (((void **)delegate)[TARGET_WORD])
         vigil_delegate_passed(is_boehm() ? (uintptr_t)delegate : mono_gchandle_new_weakref(delegate, false),
-                              type_of(mono_object_get_class(delegate)));
+                              name_type(mono_object_get_class(delegate)));
 }
 
 static void find_dead_delegates(void)
@@ -77,9 +79,19 @@ static void tell_boehm_garbage(void)
 static int add_size(struct mono_object *object, struct mono_class *klass, uintptr_t size, uintptr_t count,
                     struct mono_object **references, uintptr_t *offsets, void *sum)
 {
-    (void)object, (void)klass, (void)count, (void)references, (void)offsets;
+    (void)klass, (void)count, (void)references, (void)offsets;
+    if (wishes & WANTS_DEATHS)
+        vigil_object_survived(object);
     *(size_t *)sum += size;
     return 0;
+}
+
+static void tell_boehm_survivors(void)
+{
+    for (void *object; (object = vigil_next_known_object());)
+        if (GC_base(object) && GC_is_marked(object))
+            vigil_object_survived(object);
+    vigil_objects_collected(false);
 }
 
 /* --- Collections. --- */
@@ -91,6 +103,8 @@ static void on_boehm_event(enum gc_event event)
         vigil_collection_begins();
     } else if (event == GC_EVENT_PRE_START_WORLD) {
         find_dead_delegates();
+        if (wishes & WANTS_DEATHS)
+            tell_boehm_survivors();
     } else if (event == GC_EVENT_END) {
         figures.heap = mono_gc_get_heap_size();
         figures.used_after = figures.heap - GC_get_free_bytes();
@@ -105,8 +119,10 @@ static void before_sgen_resumes(void)
 {
     vigil_pause_ends();
     find_dead_delegates();
-    if (!figures.is_minor && (wishes & WANTS_SIZES || is_ending))
+    if (!figures.is_minor && (wishes & (WANTS_SIZES | WANTS_DEATHS) || is_ending))
         mono_gc_walk_heap(0, add_size, &figures.used_after);
+    if (wishes & WANTS_DEATHS)
+        vigil_objects_collected(figures.is_minor);
 }
 
 static void on_sgen_event(enum gc_event event, uint32_t generation)
@@ -173,7 +189,7 @@ static void on_allocation(void *context, struct mono_object *object)
 {
     (void)context;
     struct mono_class *klass = mono_object_get_class(object);
-    vigil_object_allocated(object, mono_object_get_size(object), type_of(klass),
+    vigil_object_allocated(object, mono_object_get_size(object), name_type(klass),
                            mono_class_is_delegate(klass));
     if (program_has_started && vigil_collection_is_due()) {
         vigil_collect();
@@ -188,8 +204,8 @@ static void on_allocation(void *context, struct mono_object *object)
 static void on_shutdown(void *context)
 {
     (void)context;
-    if (wishes & WANTS_GARBAGE && program_has_started) {
-        is_ending = true;
+    if (wishes & (WANTS_GARBAGE | WANTS_DEATHS) && program_has_started) {
+        is_ending = wishes & WANTS_GARBAGE;
         collect(mono_gc_max_generation(), CAUSE_LEAK_CHECK);
         is_ending = false;
     }
@@ -207,6 +223,8 @@ AGENT_EXPORT void __wrap_mono_domain_free(struct mono_domain *domain, int force)
 void watch_heap(struct mono_profiler *profiler)
 {
     mono_profiler_set_gc_event_callback(profiler, on_event);
+    if (wishes & WANTS_LAYOUTS)
+        watch_roots(profiler);
     mono_profiler_set_runtime_shutdown_begin_callback(profiler, on_shutdown);
     if (wishes & (WANTS_ALLOCATIONS | WANTS_SIZES))
         mono_profiler_set_gc_moves_callback(profiler, on_moves);

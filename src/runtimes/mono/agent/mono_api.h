@@ -6,6 +6,7 @@
 
 struct mono_class;
 struct mono_domain;
+struct mono_field;
 struct mono_image;
 struct mono_jit_info;
 struct mono_method;
@@ -51,6 +52,8 @@ PROFILER_EVENT(jit_done, struct mono_method *, struct mono_jit_info *);
 PROFILER_EVENT(gc_event, enum gc_event, uint32_t generation);
 PROFILER_EVENT(gc_allocation, struct mono_object *);
 PROFILER_EVENT(gc_moves, struct mono_object *const *pairs, uint64_t count);
+PROFILER_EVENT(gc_root_register, const void *start, uintptr_t size, int source, void *key, const char *name);
+PROFILER_EVENT(gc_root_unregister, const void *start);
 PROFILER_EVENT(runtime_shutdown_begin);
 void mono_profiler_set_call_instrumentation_filter_callback(struct mono_profiler *,
                                                             int (*)(void *context, struct mono_method *));
@@ -72,6 +75,20 @@ void *mono_jit_info_get_code_start(struct mono_jit_info *info);
 struct mono_method *mono_jit_info_get_method(struct mono_jit_info *info);
 int mono_jit_info_get_code_size(struct mono_jit_info *info);
 AGENT_OPTIONAL int mini_parse_debug_option(const char *option);
+
+struct mono_class *mono_class_from_mono_type(struct mono_type *type);
+struct mono_class *mono_class_get_element_class(struct mono_class *klass);
+struct mono_class *mono_class_get_parent(struct mono_class *klass);
+struct mono_class *mono_vtable_class(void *vtable);
+int mono_class_get_rank(struct mono_class *klass);
+int mono_class_array_element_size(struct mono_class *element);
+struct mono_field *mono_class_get_fields(struct mono_class *klass, void **position);
+uint32_t mono_field_get_flags(struct mono_field *field);
+uint32_t mono_field_get_offset(struct mono_field *field);
+const char *mono_field_get_name(struct mono_field *field);
+struct mono_type *mono_field_get_type(struct mono_field *field);
+int mono_type_is_reference(struct mono_type *type);
+int mono_type_is_struct(struct mono_type *type);
 
 struct mono_symbols *mono_debug_lookup_method(struct mono_method *method);
 struct mono_debug_code *mono_debug_find_method(struct mono_method *method, struct mono_domain *domain);
