@@ -250,6 +250,20 @@ bool guest_read(void *to, guest_addr from, size_t length)
     return within_guest(from, length) && copy_or_fail(to, guest_pointer(from), length);
 }
 
+size_t peek_length_at(uintptr_t pc)
+{
+    struct peek {
+        int32_t offset; /* of the load, from here */
+        uint32_t length;
+    };
+    // NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl*): the linker's
+    extern const struct peek __start_peeks[] __attribute__((weak)), __stop_peeks[] __attribute__((weak));
+    for (const struct peek *peek = __start_peeks; peek < __stop_peeks; peek++)
+        if ((uintptr_t)peek + peek->offset == pc)
+            return peek->length;
+    return 0;
+}
+
 bool guest_write(guest_addr to, const void *from, size_t length)
 {
     return within_guest(to, length) && copy_or_fail(guest_pointer(to), from, length);

@@ -58,6 +58,23 @@ bool guest_can_access(guest_addr start, size_t length, bool is_write);
 /* The length of the string, which is copied with its terminator; -EFAULT; or -ENAMETOOLONG. */
 long guest_read_string(char *to, guest_addr from, size_t capacity);
 
+/* The same for one word, at the cost of a load. It is 0 if it is out of reach. */
+static inline uint64_t guest_peek(guest_addr address)
+{
+    uint64_t word = 0;
+    __asm__ volatile("1: mov %1, %0\n"
+                     "2: .pushsection peeks, \"a\"\n"
+                     ".balign 4\n"
+                     ".long 1b - ., 2b - 1b\n"
+                     ".popsection"
+                     : "+r"(word)
+                     : "m"(*(const uint64_t *)guest_pointer(address)));
+    return word;
+}
+
+/* For the fault handler: the length of the instruction at `pc` if it is such a load, or else 0. */
+size_t peek_length_at(uintptr_t pc);
+
 /* Writes within one page of a private mapping, whatever its protection. No guest code may be using the page.
  */
 bool guest_patch(guest_addr to, const void *from, size_t length);

@@ -7,6 +7,7 @@
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/options.h"
+#include "linux/mappings.h"
 #include "linux/process.h"
 #include "linux/raw.h"
 #include "linux/task.h"
@@ -75,6 +76,11 @@ static bool catch_fault(int number, const siginfo_t *info, ucontext_t *context)
     if (*pc >= (greg_t)copy_instruction && *pc < (greg_t)copy_failed &&
         (number == SIGSEGV || number == SIGBUS)) {
         *pc = (greg_t)copy_failed;
+        return true;
+    }
+    size_t peek_length = number == SIGSEGV || number == SIGBUS ? peek_length_at(*pc) : 0;
+    if (peek_length) {
+        *pc += (greg_t)peek_length;
         return true;
     }
     if (*pc == (greg_t)cancellable_end)

@@ -120,6 +120,25 @@ static bool location_matches(const struct location *location, const struct frame
            (pattern_matches(pattern, file) || pattern_matches(pattern, base_name(file)));
 }
 
+/* How many frames from this one on the location takes. One that was written for the interpreter's own frame
+ * takes all those that stand for it. */
+static size_t frames_matched(const struct location *location, const frame_list *frames, size_t first)
+{
+    const struct frame *frame = &frames->items[first];
+    bool matches = location_matches(location, frame);
+    bool is_for_interpreter =
+        frame->interpreter &&
+        (location->type == LOCATION_OBJECT ? matches
+                                           : location->type == LOCATION_FUNCTION && !matches &&
+                                                 pattern_matches(location->pattern, frame->interpreter));
+    if (!is_for_interpreter)
+        return matches;
+    size_t count = 1;
+    while (first + count < frames->count && frame[count].interpreter)
+        count++;
+    return count;
+}
+
 /* The locations must match the innermost frames. As with a star in a pattern, only the latest "..." ever
  * needs to take more. */
 static bool stack_matches(const struct suppression *suppression, const frame_list *frames)
@@ -127,12 +146,13 @@ static bool stack_matches(const struct suppression *suppression, const frame_lis
     size_t at = 0, frame = 0, after_dots = 0, retry = 0;
     while (at < suppression->locations.count) {
         const struct location *location = &suppression->locations.items[at];
+        size_t taken;
         if (location->type == LOCATION_ANY_FRAMES) {
             after_dots = ++at;
             retry = frame;
-        } else if (frame < frames->count && location_matches(location, &frames->items[frame])) {
+        } else if (frame < frames->count && (taken = frames_matched(location, frames, frame))) {
             at++;
-            frame++;
+            frame += taken;
         } else if (after_dots && frame < frames->count) {
             at = after_dots;
             frame = ++retry;
@@ -242,6 +262,7 @@ static void search_under_each(struct search *search, const char *const *names)
 static void search_frame(struct search *search, const struct frame *frame)
 {
     search_under(search, frame->linkage_name);
+    search_under(search, frame->interpreter);
     search_under(search, frame->object);
     search_under(search, frame->file);
     if (frame->file && strchr(frame->file, '/'))

@@ -15,8 +15,13 @@ struct runtime {
     /* Sees each object as its code is mapped: before it is relocated, and before any of it has run. */
     bool (*recognises)(struct object *object);
 
-    /* For ROLE_INTERPRETER code. It is called wherever a stack is recorded. */
+    /* For ROLE_INTERPRETER code. These two are called wherever a stack is recorded. */
     frame_interpreter *interpreted_frames;
+    frame_fingerprinter *interpreted_fingerprint;
+    /* For the leak search: whether a pointer into a block from this stack is as good as one to its start. */
+    bool (*points_into_block)(trace_id allocated_at);
+    /* Whether the runtime never frees this block, by design, and may have no pointer to it. */
+    bool (*keeps_block)(guest_addr start, size_t size, trace_id allocated_at);
     /* vcpu.fault is about to reach a handler. True if the runtime provoked it, as for a null check. */
     bool (*expects_fault)(void);
     /* Adds notes on the address to an error, and says whether it knew the address. */
@@ -39,12 +44,17 @@ extern const struct tool runtime_hooks;
 bool runtimes_are_present(void);
 bool runtimes_expect_fault(void);
 bool runtimes_describe_address(struct error *error, guest_addr address);
+bool runtimes_point_into_block(trace_id allocated_at);
+bool runtimes_keep_block(guest_addr start, size_t size, trace_id allocated_at);
 /* Asks each runtime in turn until one has collected. */
 bool runtimes_collect(void);
 void runtimes_find_retained(retained_list *found, bool was_killed);
 
 /* Whether a runtime made this call for its own use, itself or through the C library. */
 bool runtimes_own_stack(trace_id stack);
+
+/* Set by a runtime whose next malloc on this thread is for one of its small objects. The tool clears it. */
+extern PER_THREAD bool next_block_is_small_object;
 
 /* Set by a runtime while the calling thread collects: ROLE_RUNTIME code then counts as ROLE_COLLECTOR. */
 extern PER_THREAD bool thread_is_collecting;

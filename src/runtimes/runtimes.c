@@ -3,15 +3,17 @@
 
 #include "runtimes/boehm/boehm.h"
 #include "runtimes/collections.h"
+#include "runtimes/cpython/cpython.h"
 #include "runtimes/go/go.h"
 #include "runtimes/mono/mono.h"
 #include "runtimes/runtime.h"
 
 /* Ends with NULL. */
-static const struct runtime *const runtimes[] = {&boehm_runtime, &go_runtime, &mono_runtime, NULL};
+static const struct runtime *const runtimes[] = {&boehm_runtime, &cpython_runtime, &go_runtime, &mono_runtime,
+                                                 NULL};
 
 static _Atomic unsigned present; /* a bit for each */
-PER_THREAD bool thread_is_collecting;
+PER_THREAD bool thread_is_collecting, next_block_is_small_object;
 
 #define FOR_EACH_PRESENT(runtime)                                                                            \
     for (unsigned rest = present; rest; rest &= rest - 1)                                                    \
@@ -25,12 +27,22 @@ static bool interpreted_frames(struct interpreter_walk *walk)
     return false;
 }
 
+static uint64_t interpreted_fingerprint(const struct vcpu *thread, size_t room)
+{
+    uint64_t sum = 0;
+    FOR_EACH_PRESENT (runtime)
+        if (runtime->interpreted_fingerprint)
+            sum += runtime->interpreted_fingerprint(thread, room);
+    return sum;
+}
+
 static void object_loaded(struct object *object)
 {
     for (unsigned i = 0; runtimes[i]; i++)
         if (runtimes[i]->recognises(object)) {
             present |= 1U << i;
             traces_interpreter = interpreted_frames;
+            traces_fingerprinter = interpreted_fingerprint;
             report_is_runtimes_own = runtimes_own_stack;
         }
     collections_note_object(object);
@@ -100,6 +112,22 @@ void runtimes_find_retained(retained_list *found, bool was_killed)
     FOR_EACH_PRESENT (runtime)
         if (runtime->find_retained)
             runtime->find_retained(found, was_killed);
+}
+
+bool runtimes_point_into_block(trace_id allocated_at)
+{
+    FOR_EACH_PRESENT (runtime)
+        if (runtime->points_into_block && runtime->points_into_block(allocated_at))
+            return true;
+    return false;
+}
+
+bool runtimes_keep_block(guest_addr start, size_t size, trace_id allocated_at)
+{
+    FOR_EACH_PRESENT (runtime)
+        if (runtime->keeps_block && runtime->keeps_block(start, size, allocated_at))
+            return true;
+    return false;
 }
 
 bool runtimes_collect(void)

@@ -280,6 +280,7 @@ static void set_source(struct frame *frame, const struct source_place *place)
 {
     frame->function = frame->linkage_name = place->function;
     frame->object = place->module;
+    frame->interpreter = place->interpreter;
     frame->is_inlined = place->inlined_into;
     if (!place->path)
         return;

@@ -23,6 +23,7 @@ struct source_place {
     const char *path;   /* may be NULL */
     unsigned line;
     const struct source_place *inlined_into; /* the place of the call; NULL in the real function */
+    const char *interpreter; /* the native function whose frame it replaces, or NULL; not copied */
 };
 
 /* The lasting copy of the place and its strings. `inlined_into` must be such a copy. */

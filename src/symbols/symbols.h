@@ -74,6 +74,7 @@ struct frame {
     guest_addr address;
     const char *function;     /* as shown: demangled, unless --demangle=no */
     const char *linkage_name; /* as suppressions name it */
+    const char *interpreter;  /* of an interpreted frame: the native function whose place it takes */
     const char *object, *directory, *file;
     unsigned line;
     unsigned offset;  /* from the start of the function that was not inlined */

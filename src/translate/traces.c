@@ -32,8 +32,11 @@ static uint64_t multipliers[MAX_DEPTH];
 
 /* In place of a trace in a memo: frames were folded, so it depends on the next DEEPER_FRAMES too. */
 enum { LOOK_DEEPER = MAX_TRACES, DEEPER_FRAMES = 16 };
+/* Plus a room: it depends on that many interpreted frames too. */
+enum { ASK_INTERPRETER = LOOK_DEEPER + 1 };
 
 frame_interpreter *traces_interpreter;
+frame_fingerprinter *traces_fingerprinter;
 
 __attribute__((constructor)) static void reserve(void)
 {
@@ -54,6 +57,7 @@ static trace_id intern(const code_ref *frames, size_t count)
 {
     uint64_t hash = count;
     for (size_t i = 0; i < count; i++)
+        // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): an interpreter fills them too
         hash = hash_word(hash ^ frames[i]);
     lock_take(&lock);
     trace_id trace;
@@ -114,8 +118,9 @@ static size_t merge_cycle(const code_ref *frames, size_t count)
 /* The frames that are kept. A runtime's own do not count, and no two of those are adjacent. */
 struct choice {
     code_ref frames[2 * MAX_DEPTH + 1];
-    size_t count, uncounted;
-    bool ends_in_runtime, is_interpreted;
+    size_t count, uncounted, callers;
+    size_t first_room, first_interpreter; /* its index among the callers, or SIZE_MAX */
+    bool ends_in_runtime;
     code_ref last_seen; /* the last frame seen, which serves if none is kept */
     struct interpreter_walk interpreter;
 };
@@ -129,7 +134,10 @@ static bool choose_interpreted(struct choice *choice, struct walk walk, size_t l
     interpreter->frames = choice->frames + choice->count;
     interpreter->count = 0;
     interpreter->room = limit + choice->uncounted - choice->count;
-    choice->is_interpreted = true;
+    if (choice->first_interpreter == SIZE_MAX) {
+        choice->first_interpreter = choice->callers;
+        choice->first_room = interpreter->room;
+    }
     if (!traces_interpreter(interpreter))
         return false;
     choice->count += interpreter->count;
@@ -160,21 +168,25 @@ static void choose_frame(struct choice *choice, const struct walk *walk, size_t 
 
 struct walked {
     trace_id trace;
-    size_t callers; /* how many the trace depends on; SIZE_MAX if it depends on more than the call stack */
+    size_t callers; /* how many the trace depends on */
+    size_t first_room, first_interpreter;
 };
 
 __attribute__((noinline)) static struct walked choose_and_intern(const struct vcpu *thread, struct walk walk)
 {
     struct choice choice;
-    choice.count = choice.uncounted = choice.last_seen = choice.ends_in_runtime = choice.is_interpreted = 0;
+    choice.count = choice.uncounted = choice.last_seen = choice.ends_in_runtime = 0;
+    choice.callers = choice.first_room = 0;
+    choice.first_interpreter = SIZE_MAX;
     choice.interpreter = (struct interpreter_walk){.thread = thread};
-    size_t callers = 0, limit = MIN(options.num_callers, MAX_DEPTH);
+    size_t limit = MIN(options.num_callers, MAX_DEPTH);
     do
         choose_frame(&choice, &walk, limit);
-    while (choice.count - choice.uncounted < limit && (callers++, walk_to_caller(&walk)));
+    while (choice.count - choice.uncounted < limit && (choice.callers++, walk_to_caller(&walk)));
     if (!choice.count)
         choice.frames[choice.count++] = choice.last_seen;
-    return (struct walked){intern(choice.frames, choice.count), choice.is_interpreted ? SIZE_MAX : callers};
+    return (struct walked){intern(choice.frames, choice.count), choice.callers, choice.first_room,
+                           choice.first_interpreter};
 }
 
 static struct walked walk_and_intern(const struct vcpu *thread, guest_addr pc)
@@ -236,22 +248,33 @@ static void remember(uint64_t fingerprint, uint64_t trace)
     note_memo_miss();
 }
 
+static inline uint64_t add_interpreted(uint64_t sum, const struct vcpu *thread, uint64_t request)
+{
+    return hash_word(sum) + traces_fingerprinter(thread, request - ASK_INTERPRETER);
+}
+
 __attribute__((noinline)) static trace_id find_or_walk(const struct vcpu *thread, guest_addr pc,
                                                        struct fingerprint print, size_t callers)
 {
     struct walked walked = {0};
-    for (;; callers += DEEPER_FRAMES) {
+    for (bool has_asked = false;;) {
         uint64_t trace = recall(print.sum);
         if (!trace) {
             if (!walked.trace)
                 walked = walk_and_intern(thread, pc);
-            if (walked.callers == SIZE_MAX)
-                return walked.trace;
-            trace = walked.callers > callers ? LOOK_DEEPER : walked.trace;
+            trace = !has_asked && walked.first_interpreter <= callers ? ASK_INTERPRETER + walked.first_room
+                    : walked.callers > callers                        ? LOOK_DEEPER
+                                                                      : walked.trace;
             remember(print.sum, trace);
         }
-        if (trace != LOOK_DEEPER)
+        if (trace < LOOK_DEEPER)
             return trace;
+        if (trace >= ASK_INTERPRETER) {
+            print.sum = add_interpreted(print.sum, thread, trace);
+            has_asked = true;
+            continue;
+        }
+        callers += DEEPER_FRAMES;
         print.sum = hash_word(print.sum);
         if (!add_callers(&print, thread, DEEPER_FRAMES))
             return walked.trace ? walked.trace : walk_and_intern(thread, pc).trace;
@@ -266,7 +289,9 @@ trace_id trace_of(struct vcpu *stopped, guest_addr pc)
     if (UNLIKELY(!stopped->calls || options.merge_recursive_frames || !add_callers(&print, stopped, callers)))
         return walk_and_intern(stopped, pc).trace;
     uint64_t trace = recall(print.sum);
-    return LIKELY(trace && trace != LOOK_DEEPER) ? trace : find_or_walk(stopped, pc, print, callers);
+    if (UNLIKELY(trace >= ASK_INTERPRETER))
+        trace = recall(add_interpreted(print.sum, stopped, trace));
+    return LIKELY(trace && trace < LOOK_DEEPER) ? trace : find_or_walk(stopped, pc, print, callers);
 }
 
 trace_id trace_of_one_frame(guest_addr pc)

@@ -44,8 +44,12 @@ struct interpreter_walk {
 /* Gives the frames that stand for the native one, perhaps none; or returns false to keep it. It may be called
  * in a replacement, so it runs no guest code and takes no lock below RANK_SYMBOLS. */
 typedef bool frame_interpreter(struct interpreter_walk *walk);
+/* A hash of all that the above would read, in a walk whose first call has this `room`. It is taken for every
+ * stack that has interpreted frames, and must be quick. */
+typedef uint64_t frame_fingerprinter(const struct vcpu *thread, size_t room);
 /* Set before any code has that role. */
 extern frame_interpreter *traces_interpreter;
+extern frame_fingerprinter *traces_fingerprinter;
 
 /* Call after symbols_unload has retired an object, and when the cache is emptied. */
 void traces_note_unload(void);

@@ -39,7 +39,7 @@ static bool take(struct held *held, unsigned *seed)
                                    .zeroed = rand_r(seed) % 4 == 0,
                                    .stack = STACK};
     guest_addr start = request.size < heap_settings.quick_sizes_end && !request.alignment
-                           ? heap_allocate_quickly(request.size, FAMILY_MALLOC, request.zeroed, STACK)
+                           ? heap_allocate_quickly(request.size, FAMILY_MALLOC, request.zeroed, STACK, false)
                            : heap_allocate(&request);
     *held = (struct held){start, request.size, rand_r(seed)};
     bool is_right =

@@ -16,6 +16,7 @@ enum {
     /* The quarantine overshoots by this share and then drains at once, so that neighbours come out together
      * and blocks made in a row lie in a row. */
     OVERSHOOT_DIVISOR = 8,
+    TIGHT_SHARE_DIVISOR = 2, /* of the quarantine, at most */
 };
 
 struct span_queue {
@@ -27,8 +28,14 @@ static size_t slot_lead;
 static struct span_queue reusable[CLASS_COUNT];
 static struct span *spare_records[CLASS_COUNT];
 
+struct batch_queue {
+    struct batch *first, *last;
+    size_t volume;
+};
+
 static struct {
-    struct batch *first, *last, *spare;
+    struct batch_queue plain, tight;
+    struct batch *spare;
     struct span_queue big; /* these leave first */
     size_t volume;
 } quarantine;
@@ -44,8 +51,8 @@ void spans_init(size_t red_zone, dense_hook *grew)
 
 static size_t slot_bytes_of(unsigned size_class)
 {
-    if (size_class <= EVEN_CLASSES)
-        return (size_t)size_class * GRAIN;
+    if (size_class <= EVEN_CLASSES || size_class >= TIGHT_CLASSES)
+        return (size_t)(size_class % TIGHT_CLASSES) * GRAIN;
     unsigned step = size_class - EVEN_CLASSES - 1;
     return ((size_t)EVEN_STEPS_END / 4 << step / 4) * (5 + step % 4);
 }
@@ -83,7 +90,7 @@ static void dissolve(struct span *span)
 /* Call when an unclaimed span has gained free slots. */
 static void reconsider(struct span *span)
 {
-    if (span->free_count == span->slot_count) {
+    if (span->free_count == span->slot_count - span_is_tight(span)) {
         dissolve(span);
     } else if (!span->is_listed && span->free_count * REUSE_DIVISOR >= span->slot_count) {
         span->is_listed = true;
@@ -93,8 +100,19 @@ static void reconsider(struct span *span)
 
 /* --- The quarantine. --- */
 
-static void release_batch(struct batch *batch)
+static struct batch_queue *queue_for(const struct batch *batch)
 {
+    bool is_tight = batch->count && span_is_tight((struct span *)(batch->entries[0] >> 16));
+    return is_tight ? &quarantine.tight : &quarantine.plain;
+}
+
+static void release_oldest(struct batch_queue *queue)
+{
+    struct batch *batch = queue->first;
+    queue->first = batch->next;
+    if (!batch->next)
+        queue->last = NULL;
+    queue->volume -= batch->volume;
     for (uint32_t i = 0; i < batch->count; i++) {
         struct span *span = (struct span *)(batch->entries[i] >> 16);
         uint16_t slot = batch->entries[i];
@@ -119,19 +137,17 @@ static void drain_to(size_t volume)
         quarantine.volume -= span->blocks[0].size;
         dissolve(span);
     }
-    while (quarantine.volume > volume && quarantine.first) {
-        struct batch *batch = quarantine.first;
-        quarantine.first = batch->next;
-        if (!batch->next)
-            quarantine.last = NULL;
-        release_batch(batch);
-    }
+    while (quarantine.volume > volume && quarantine.plain.first)
+        release_oldest(&quarantine.plain);
 }
 
 /* Called before each addition, so that the newest block stays even if it is larger than the quarantine. */
 static void make_room(void)
 {
-    size_t limit = options.freelist_vol;
+    size_t limit = options.freelist_vol, share = limit / TIGHT_SHARE_DIVISOR;
+    if (quarantine.tight.volume > share + share / OVERSHOOT_DIVISOR)
+        while (quarantine.tight.volume > share)
+            release_oldest(&quarantine.tight);
     if (quarantine.volume > limit + limit / OVERSHOOT_DIVISOR)
         drain_to(limit);
 }
@@ -140,15 +156,18 @@ static void add_batch(struct batch *batch)
 {
     make_room();
     batch->next = NULL;
-    *(quarantine.last ? &quarantine.last->next : &quarantine.first) = batch;
-    quarantine.last = batch;
+    struct batch_queue *queue = queue_for(batch);
+    *(queue->last ? &queue->last->next : &queue->first) = batch;
+    queue->last = batch;
+    queue->volume += batch->volume;
     quarantine.volume += batch->volume;
 }
 
 /* Merges a part-filled batch into the newest if it fits, so that short-lived threads waste none. */
 static void add_entries(struct batch *batch)
 {
-    struct batch *newest = quarantine.last;
+    struct batch_queue *queue = queue_for(batch);
+    struct batch *newest = queue->last;
     if (!newest || newest->count + batch->count > BATCH_SLOTS ||
         newest->volume + batch->volume > (size_t)options.freelist_vol / OVERSHOOT_DIVISOR) {
         add_batch(batch);
@@ -157,6 +176,7 @@ static void add_entries(struct batch *batch)
     memcpy(newest->entries + newest->count, batch->entries, batch->count * sizeof *batch->entries);
     newest->count += batch->count;
     newest->volume += batch->volume;
+    queue->volume += batch->volume;
     quarantine.volume += batch->volume;
     batch->next = quarantine.spare;
     quarantine.spare = batch;
@@ -230,7 +250,7 @@ static struct span *make_span(enum zone zone, unsigned size_class, size_t bytes,
     span->bytes = bytes;
     span->slot_bytes = slot_bytes;
     span->reciprocal = size_class == LARGE_CLASS ? 0 : (1UL << RECIPROCAL_SHIFT) / slot_bytes + 1;
-    span->lead = slot_lead;
+    span->lead = size_class >= TIGHT_CLASSES ? 0 : slot_lead;
     span->slot_count = slot_count;
     span->size_class = size_class;
     assign_units(span, span);
@@ -297,6 +317,8 @@ static struct span *claim(unsigned size_class)
             return NULL;
         for (int left = span->slot_count, word = 0; left > 0; left -= 64, word++)
             span->claimed[word] = ~0UL >> (64 - MIN(left, 64));
+        /* The first stays empty, as a red zone against the span before. */
+        span->claimed[0] -= span_is_tight(span);
     }
     span->is_claimed = true;
     return span;

@@ -2,7 +2,10 @@
  *
  * A span is a run of the arena cut into equal slots, or holding one large block. A slot is a red zone, the
  * block and another red zone. All of a span but its live blocks is inaccessible. A thread claims every free
- * slot of a span at once and uses them in address order, with no lock. Any thread may call. */
+ * slot of a span at once and uses them in address order, with no lock. Any thread may call.
+ *
+ * A tight slot is a block and one short red zone. Those serve the small objects of a runtime, which come in
+ * millions. They wait in a part of the quarantine of their own, so as not to flush the program's blocks. */
 #pragma once
 
 #include "tools/heap/arena.h"
@@ -11,12 +14,15 @@
 enum {
     GRAIN = 16, /* of slot sizes and red zones */
     LEAST_SLOT = 3 * GRAIN,
+    LEAST_TIGHT_SLOT = 2 * GRAIN,
+    TIGHT_RED_ZONE = 8,
     LARGEST_SLOT = 128 << 10,
     EVEN_STEPS_END = 256, /* slot sizes rise by a grain up to here, and then by quarters */
     EVEN_CLASSES = EVEN_STEPS_END / GRAIN,
-    CLASS_COUNT = 64,
+    TIGHT_CLASSES = 64, /* plus the grains in a slot */
+    CLASS_COUNT = TIGHT_CLASSES + 34,
     LARGE_CLASS = 0,
-    BITMAP_WORDS = (UNIT_BYTES / LEAST_SLOT + 63) / 64,
+    BITMAP_WORDS = (UNIT_BYTES / LEAST_TIGHT_SLOT + 63) / 64,
     RECIPROCAL_SHIFT = 40,
     BATCH_SLOTS = 510,
 };
@@ -35,7 +41,7 @@ struct span {
     struct block blocks[];          /* one for each slot, and an unused one for the span's tail */
 };
 
-/* Freed slots on their way into the quarantine, each made by batch_entry. */
+/* Freed slots on their way into the quarantine, each made by batch_entry. All are tight, or none. */
 struct batch {
     struct batch *next;
     uint32_t count, volume;
@@ -58,6 +64,17 @@ static inline struct span *span_at(guest_addr address)
 static inline size_t slot_at(const struct span *span, guest_addr address)
 {
     return (address - span->start) * span->reciprocal >> RECIPROCAL_SHIFT;
+}
+
+static inline bool span_is_tight(const struct span *span)
+{
+    return span->size_class >= TIGHT_CLASSES;
+}
+
+/* For a block of at most 512 bytes. */
+static inline unsigned tight_class_for(size_t size)
+{
+    return TIGHT_CLASSES + MAX(size + TIGHT_RED_ZONE + GRAIN - 1, LEAST_TIGHT_SLOT) / GRAIN;
 }
 
 void spans_init(size_t red_zone, dense_hook *grew);

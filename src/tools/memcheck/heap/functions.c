@@ -2,6 +2,7 @@
  * misuse. */
 #include <string.h>
 
+#include "runtimes/runtime.h"
 #include "tools/memcheck/errors.h"
 #include "tools/memcheck/heap/custom.h"
 #include "tools/memcheck/heap/heap.h"
@@ -52,8 +53,13 @@ static guest_addr take_block(const struct heap_request *request)
 ALWAYS_INLINE guest_addr allocate_block(const struct cpu *cpu, const char *function, size_t size,
                                         enum family family, bool zeroed)
 {
+    if (family == FAMILY_MALLOC && UNLIKELY(next_block_is_small_object)) {
+        next_block_is_small_object = false;
+        if (size < heap_settings.tight_sizes_end)
+            return heap_allocate_quickly(size, family, zeroed, trace_here(cpu->rip), true);
+    }
     if (LIKELY(size < heap_settings.quick_sizes_end))
-        return heap_allocate_quickly(size, family, zeroed, trace_here(cpu->rip));
+        return heap_allocate_quickly(size, family, zeroed, trace_here(cpu->rip), false);
     return allocate_checked(cpu, function, (struct heap_request){size, .family = family, .zeroed = zeroed});
 }
 
@@ -165,7 +171,7 @@ static bool resize(struct cpu *cpu, guest_addr old, struct heap_request request)
     guest_addr start = 0;
     if (request.size || !options.realloc_zero_bytes_frees) {
         start = request.size < heap_settings.quick_sizes_end && !request.alignment
-                    ? heap_allocate_quickly(request.size, FAMILY_MALLOC, request.zeroed, request.stack)
+                    ? heap_allocate_quickly(request.size, FAMILY_MALLOC, request.zeroed, request.stack, false)
                     : heap_allocate(&request);
         if (!start)
             return fail(cpu, ENOMEM);

@@ -45,6 +45,7 @@ void heap_init(void)
                     options.keep_stacktraces == KEEP_ALLOC_AND_FREE && !options.trace_malloc &&
                     options.xtree_memory != XTREE_MEMORY_FULL;
     heap_settings.quick_sizes_end = is_plain ? QUICK_SIZE_LIMIT + 1 : 0;
+    heap_settings.tight_sizes_end = heap_settings.red_zone == GRAIN ? heap_settings.quick_sizes_end : 0;
     spans_init(heap_settings.red_zone, make_inaccessible);
     advise_huge_pages(shadow_of(ARENA_START), SMALL_HEAP_BYTES, DENSE_ARENA_END - ARENA_START);
     if (options.track_origins)
@@ -83,8 +84,9 @@ void heap_thread_end(struct heap_thread *thread)
         span->claimed[thread->cursors[size_class].word] |= thread->cursors[size_class].slots;
         span_unclaim(span);
     }
-    if (thread->batch)
-        quarantine_batch(thread->batch);
+    for (size_t i = 0; i < COUNT_OF(thread->batches); i++)
+        if (thread->batches[i])
+            quarantine_batch(thread->batches[i]);
     lock_take(&threads_lock);
     add_totals(&totals_of_ended_threads, &thread->totals);
     *(thread->previous ? &thread->previous->next : &threads) = thread->next;
@@ -154,13 +156,13 @@ bool heap_advance_cursor(unsigned size_class)
     return borrow_slot(size_class);
 }
 
-struct batch *heap_exchange_batch(void)
+struct batch *heap_exchange_batch(bool is_tight)
 {
-    struct batch *full = heap_thread.batch;
-    heap_thread.batch = NULL;
-    heap_thread.batch = quarantine_exchange(full);
+    struct batch **batch = &heap_thread.batches[is_tight], *full = *batch;
+    *batch = NULL;
+    *batch = quarantine_exchange(full);
     heap_thread.batch_volume_limit = MIN(BATCH_VOLUME, options.freelist_vol / 16);
-    return heap_thread.batch;
+    return *batch;
 }
 
 /* --- The general paths. --- */
@@ -227,7 +229,7 @@ void heap_free(struct placed_block placed, trace_id stack)
     if (options.free_fill >= 0)
         memset(guest_pointer(placed.start), (int)options.free_fill, size);
     shadow_set_no_access(placed.start, size);
-    quarantine_slot(span, block - span->blocks, size);
+    quarantine_slot(span, block - span->blocks, size, span_is_tight(span));
 }
 
 /* Leaves alone the pages of a sparse block that would get nothing but the zeroes they have. */

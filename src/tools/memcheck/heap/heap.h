@@ -26,8 +26,8 @@ struct heap_totals {
 
 struct heap_thread {
     struct heap_totals totals;
-    struct batch *batch;
-    uint32_t batch_volume_limit; /* 0 while there is no batch */
+    struct batch *batches[2]; /* the second is for tight slots */
+    uint32_t batch_volume_limit;
     struct cursor cursors[CLASS_COUNT];
     struct span *spans[CLASS_COUNT];
     uint8_t loans[CLASS_COUNT]; /* slots taken singly, before it claimed a span */
@@ -38,7 +38,7 @@ extern PER_THREAD struct heap_thread heap_thread;
 
 extern struct heap_settings {
     /* The inline functions serve sizes below this. 0 if an option needs more than they do. */
-    size_t quick_sizes_end;
+    size_t quick_sizes_end, tight_sizes_end;
     size_t alignment, red_zone;
     uint8_t class_of_grains[QUICK_SIZE_LIMIT / GRAIN + 1];
     /* PAINT_STEP bytes for a block's inside, and as many for what follows it. */
@@ -88,7 +88,7 @@ static inline struct placed_block heap_live_block_around(guest_addr address)
 /* Refills the cursor. False if memory is exhausted. */
 bool heap_advance_cursor(unsigned size_class);
 /* Returns the new one. */
-struct batch *heap_exchange_batch(void);
+struct batch *heap_exchange_batch(bool is_tight);
 
 /* `placed.block` is NULL if memory is exhausted. */
 static inline __attribute__((always_inline)) struct placed_block take_slot(unsigned size_class)
@@ -116,11 +116,21 @@ static inline void paint_steps(void *start, size_t size, __m128i pattern)
     }
 }
 
-/* For a size below heap_settings.quick_sizes_end. Returns 0 if there is no memory for it. */
-static inline __attribute__((always_inline)) guest_addr heap_allocate_quickly(size_t size, enum family family,
-                                                                              bool zeroed, trace_id stack)
+/* The same up to GRAIN bytes past it. */
+static inline void paint_grains(void *start, size_t size, __m128i pattern)
 {
-    struct placed_block placed = take_slot(heap_settings.class_of_grains[(size + GRAIN - 1) / GRAIN]);
+    for (__m128i *to = start; (char *)to < (char *)start + size; to++) {
+        __asm__("" : "+r"(to));
+        *to = pattern;
+    }
+}
+
+/* For a size below heap_settings.quick_sizes_end, or tight_sizes_end. Returns 0 if there is no memory. */
+static inline __attribute__((always_inline)) guest_addr
+heap_allocate_quickly(size_t size, enum family family, bool zeroed, trace_id stack, bool is_tight)
+{
+    struct placed_block placed = take_slot(
+        is_tight ? tight_class_for(size) : heap_settings.class_of_grains[(size + GRAIN - 1) / GRAIN]);
     if (UNLIKELY(!placed.block))
         return 0;
     *placed.block = (struct block){.allocated_at = stack, .packed = pack_live_block(family, size)};
@@ -145,17 +155,22 @@ static inline __attribute__((always_inline)) guest_addr heap_allocate_quickly(si
     paint_steps(shadow_of(placed.start), align_down(size, PAINT_STEP), inside);
     __m128i *last = (__m128i *)shadow_of(placed.start + align_down(size, PAINT_STEP));
     last[0] = low;
-    last[1] = high;
+    if (!is_tight || size % PAINT_STEP > GRAIN) /* else the slot may end before it */
+        last[1] = high;
     return placed.start;
 }
 
-static inline void quarantine_slot(const struct span *span, size_t slot, size_t size)
+/* A tight slot counts for all that it costs, with its shadow and its record. */
+static inline __attribute__((always_inline)) void quarantine_slot(const struct span *span, size_t slot,
+                                                                  size_t size, bool is_tight)
 {
-    struct batch *batch = LIKELY(heap_thread.batch) ? heap_thread.batch : heap_exchange_batch();
+    struct batch *batch = heap_thread.batches[is_tight];
+    if (UNLIKELY(!batch))
+        batch = heap_exchange_batch(is_tight);
     batch->entries[batch->count++] = batch_entry(span, slot);
-    batch->volume += MAX(size, GRAIN);
+    batch->volume += is_tight ? 2 * span->slot_bytes + sizeof(struct block) : MAX(size, GRAIN);
     if (UNLIKELY(batch->count == BATCH_SLOTS || batch->volume > heap_thread.batch_volume_limit))
-        heap_exchange_batch();
+        heap_exchange_batch(is_tight);
 }
 
 /* The record at the slot that holds the address, if heap_free_quickly may be given that address. */
@@ -181,6 +196,11 @@ static inline __attribute__((always_inline)) void heap_free_quickly(struct place
     placed.block->freed_at = stack;
     heap_thread.totals.frees++;
     heap_thread.totals.bytes_freed += size;
-    paint_steps(shadow_of(placed.start), size, _mm_set1_epi8((char)SHADOW_ESCAPE));
-    quarantine_slot(span, placed.block - span->blocks, size);
+    if (UNLIKELY(span_is_tight(span))) {
+        paint_grains(shadow_of(placed.start), size, _mm_set1_epi8((char)SHADOW_ESCAPE));
+        quarantine_slot(span, placed.block - span->blocks, size, true);
+    } else {
+        paint_steps(shadow_of(placed.start), size, _mm_set1_epi8((char)SHADOW_ESCAPE));
+        quarantine_slot(span, placed.block - span->blocks, size, false);
+    }
 }

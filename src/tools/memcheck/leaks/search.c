@@ -9,6 +9,7 @@
 #include "linux/mappings.h"
 #include "linux/threads.h"
 #include "report/report.h"
+#include "runtimes/runtime.h"
 #include "tools/memcheck/heap/custom.h"
 #include "tools/memcheck/leaks/heuristics.h"
 #include "tools/memcheck/leaks/pages.h"
@@ -120,7 +121,8 @@ static void collect_customs(void)
 static void reach_from_root(struct placed_block placed, guest_addr pointer)
 {
     struct block *block = placed.block;
-    bool is_start = pointer == placed.start || is_thread_storage_table(placed, pointer);
+    bool is_start = pointer == placed.start || is_thread_storage_table(placed, pointer) ||
+                    (block->mark != REACHABLE && runtimes_point_into_block(block->allocated_at));
     if (block->mark >= REACHABLE) {
         if (is_start)
             block->mark = REACHABLE;
@@ -268,6 +270,14 @@ static void count_block(struct placed_block placed, void *unused)
     search.block_count += placed.block->mark != CONTAINER;
 }
 
+static void reach_if_kept(struct placed_block placed, void *unused)
+{
+    (void)unused;
+    const struct block *block = placed.block;
+    if (block->mark <= POSSIBLE && runtimes_keep_block(placed.start, block->size, block->allocated_at))
+        reach_from_root(placed, placed.start);
+}
+
 static void gather_lost(struct placed_block placed, void *unused)
 {
     (void)unused;
@@ -310,6 +320,10 @@ static void mark_blocks(void)
     search.phase = REACHABLE;
     scan_roots();
     scan_pending();
+    if (runtimes_are_present()) {
+        for_each_block(reach_if_kept);
+        scan_pending();
+    }
 
     search.phase = POSSIBLE;
     for (size_t i = 0; i < search.doubtful.count; i++)
