@@ -58,8 +58,8 @@ typedef enum code_kind code_query(guest_addr pc, guest_addr *start, guest_addr *
 
 struct instrumenter;
 
-/* Once, after cpu_detect. `instrumenter` is NULL to run the guest bare. */
-void translate_init(code_query *query, const struct instrumenter *instrumenter);
+/* Once, after cpu_detect. `tool` is NULL to run the guest bare. */
+void translate_init(code_query *query, const struct instrumenter *tool);
 
 /* Brackets a guest thread's life. Fill vcpu.cpu, stack_low and stack_high before the start. */
 void translate_thread_start(void);

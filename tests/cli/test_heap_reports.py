@@ -1,7 +1,6 @@
 """vigil-report and ms_print on Massif files, and the page in Chromium."""
 
 import html
-import re
 
 from support import BUILD, VIGIL_REPORT, VigilTest
 

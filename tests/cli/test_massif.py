@@ -162,7 +162,7 @@ class MassifTest(VigilTest):
             void attached(void) { int id = shmget(0, M, 0600); shmdt(shmat(id, 0, 0)); shmat(id, 0, 0);
                                   shmctl(id, IPC_RMID, 0); }
             void deep(void) { char frame[M]; memset(frame, 1, M); }
-            int main(void) { char *p = mapped(); munmap(p + 2 * M, M); moved(p); grown(); attached(); deep(); }
+            int main() { char *p = mapped(); munmap(p + 2 * M, M); moved(p); grown(); attached(); deep(); }
             """
         )
         self.profile("--pages-as-heap=yes", "--json-file=sites.json", program)

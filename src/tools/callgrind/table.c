@@ -97,7 +97,7 @@ static int compare_rows(const void *left, const void *right)
     const struct row *a = left, *b = right;
     COMPARE(compare_positions(&a->at, &b->at), 0);
     COMPARE(a->kind, b->kind);
-    if (a->callee != b->callee) {
+    if (a->callee && b->callee && a->callee != b->callee) {
         COMPARE(strcmp(a->callee->name, b->callee->name), 0);
         COMPARE(a->callee, b->callee);
     }
@@ -242,7 +242,7 @@ void table_add(struct table *table, struct ledger *ledger)
 static void finish_node(struct table *table, struct node *node)
 {
     struct row *rows = node->rows.items;
-    if (rows)
+    if (node->rows.count)
         qsort(rows, node->rows.count, sizeof *rows, compare_rows);
     size_t kept = 0;
     for (size_t i = 0; i < node->rows.count;) {

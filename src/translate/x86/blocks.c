@@ -129,7 +129,7 @@ static guest_addr check_bytes(struct builder *b, const uint8_t *copy, guest_addr
     }
     const uint8_t *changed = NULL;
     for (guest_addr at = from, size; at < end; at += size) {
-        for (size = 4; size > end - at || at % size;)
+        for (size = 4; size > 1 && (size > end - at || at % size);)
             size /= 2;
         int32_t word;
         memcpy(&word, copy + (at - start), sizeof word);
