@@ -93,6 +93,7 @@ static void start_empty(void)
     dead_bytes = 0;
     new_exit((struct exit){.transfer = EXIT_INTERRUPT});
     new_exit((struct exit){.transfer = EXIT_FAULT});
+    new_exit((struct exit){.transfer = EXIT_RETRY});
     new_exit((struct exit){.transfer = EXIT_RETURN, .spilled = 1 << RCX});
     for (enum transfer door = TO_JUMP_DOOR; door <= TO_CALL_DOOR; door++) {
         new_exit((struct exit){.transfer = door});

@@ -33,6 +33,7 @@ enum transfer {
     FIRST_EXIT,
     EXIT_INTERRUPT = FIRST_EXIT,
     EXIT_FAULT,
+    EXIT_RETRY,
     EXIT_SYSCALL,
     EXIT_CPUID,
     EXIT_CLIENT_REQUEST,
@@ -76,9 +77,10 @@ struct exit {
 struct mark {
     uint16_t host, guest; /* offsets within the block */
     spill_set spilled;
-    uint8_t pushed;    /* bytes to add to rsp */
-    bool boundary : 1; /* at exactly this offset, the CPU holds the guest's state */
-    bool landing : 1;  /* here is the jump by which a return that is not for this call site leaves */
+    bool tentative : 1; /* a fault here is not the guest's: the instruction starts again as TO_TOOL_2 */
+    uint8_t pushed : 7; /* bytes to add to rsp */
+    bool boundary : 1;  /* at exactly this offset, the CPU holds the guest's state */
+    bool landing : 1;   /* here is the jump by which a return that is not for this call site leaves */
     uint8_t counted_ahead : 6;
 };
 
@@ -96,7 +98,15 @@ struct block {
 };
 
 /* Exits that belong to no block. */
-enum { INTERRUPT_EXIT = 1, FAULT_EXIT, RETURN_EXIT, JUMP_MISS_EXIT, CALL_MISS_EXIT, FIRST_BLOCK_EXIT };
+enum {
+    INTERRUPT_EXIT = 1,
+    FAULT_EXIT,
+    RETRY_EXIT,
+    RETURN_EXIT,
+    JUMP_MISS_EXIT,
+    CALL_MISS_EXIT,
+    FIRST_BLOCK_EXIT
+};
 
 enum { BRANCH_TABLE_SLOTS = 1 << 16, MAX_BLOCK_GUEST_BYTES = 1024 };
 

@@ -273,6 +273,9 @@ static int take_exit(const struct exit *exit, const uint8_t **code)
     switch (exit->transfer) {
     case EXIT_FAULT:
         return STOP_FAULT;
+    case EXIT_RETRY:
+        *code = code_at_rip(TO_TOOL_2);
+        return KEEP_RUNNING;
     case EXIT_SYSCALL:
         cpu->gpr[RCX] = cpu->rip;
         cpu->gpr[R11] = cpu->rflags;

@@ -40,8 +40,8 @@ void cpu_detect(void)
 {
     uint32_t words[4], low, high;
     cpu_identify(1, 0, words);
-    if (!(words[ECX] & bit_OSXSAVE))
-        fatal(1, "this processor has no XSAVE, which vigil needs");
+    if (!(words[ECX] & bit_OSXSAVE) || !(words[ECX] & bit_SSE4_1))
+        fatal(1, "this processor lacks XSAVE or SSE4.1, which vigil needs");
     __asm__("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
     cpu_xsave_features = low & (3 | XSTATE_AVX | XSTATE_AVX512 | XSTATE_PKRU);
     cpu_vector_bytes = low & XSTATE_AVX512 ? 64 : low & XSTATE_AVX ? 32 : 16;

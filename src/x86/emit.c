@@ -23,6 +23,8 @@ static inline uint8_t *put_opcode(uint8_t *at, uint32_t opcode, unsigned size, u
         *at++ = REX | rex;
     if (opcode & 0xff00)
         *at++ = opcode >> 8;
+    if (opcode & OP_MAP_38)
+        *at++ = 0x38;
     *at++ = opcode - (size == 1 && opcode & OP_SIZED);
     return at;
 }
@@ -31,6 +33,13 @@ static inline uint8_t *put_opcode(uint8_t *at, uint32_t opcode, unsigned size, u
 static unsigned rex_for(int reg, unsigned size, unsigned extension_bit)
 {
     return reg >= R8 ? extension_bit : size == 1 && reg >= RSP ? REX : 0;
+}
+
+static inline uint8_t *put_segment(uint8_t *at, struct mem mem)
+{
+    if (mem.segment)
+        *at++ = mem.segment == SEGMENT_FS ? PREFIX_FS : PREFIX_GS;
+    return at;
 }
 
 static inline void put_address(struct code *code, int reg, struct mem mem)
@@ -58,9 +67,7 @@ static inline void put_address(struct code *code, int reg, struct mem mem)
 
 void emit_mem(struct code *code, enum opcode opcode, unsigned size, int reg, struct mem mem)
 {
-    uint8_t *at = code->at;
-    if (mem.segment)
-        *at++ = mem.segment == SEGMENT_FS ? PREFIX_FS : PREFIX_GS;
+    uint8_t *at = put_segment(code->at, mem);
     if (mem.narrow)
         *at++ = PREFIX_ADDRESS_SIZE;
     unsigned rex = rex_for(reg, size, REX_R) | (mem.index >= R8 ? REX_X : 0) | (mem.base >= R8 ? REX_B : 0);
@@ -118,6 +125,13 @@ void emit_load_constant(struct code *code, enum gpr reg, uint64_t value)
 void emit_load_extended(struct code *code, unsigned size, enum gpr reg, struct mem mem)
 {
     emit_mem(code, size == 1 ? OP_MOVZX_BYTE : size == 2 ? OP_MOVZX_WORD : OP_LOAD, MAX(size, 4), reg, mem);
+}
+
+void emit_vector_store(struct code *code, unsigned bytes, int reg, struct mem mem)
+{
+    code->at = put_segment(code->at, mem);
+    EMIT(code, 0xc5, (reg < R8 ? 0xf8 : 0x78) | (bytes > 16 ? 4 : 0), 0x11);
+    put_address(code, reg, mem);
 }
 
 void emit_nops(struct code *code, unsigned bytes)
@@ -182,6 +196,7 @@ void end_skip(const struct code *code, uint8_t *skip)
 void emit_readdressed(struct code *code, const struct x86_insn *insn, struct mem mem)
 {
     const struct x86_form *form = insn->form;
+    code->at = put_segment(code->at, mem);
     for (unsigned i = 0; i < form->prefix_bytes; i++) {
         uint8_t prefix = insn->bytes[i];
         if (prefix != PREFIX_FS && prefix != PREFIX_GS && prefix != PREFIX_ADDRESS_SIZE)

@@ -23,6 +23,7 @@ enum { RIP_BASE = -2 };
  * is one less. The comments give the use of ModRM's reg field where it is no register. */
 enum opcode {
     OP_SIZED = 1 << 20,
+    OP_MAP_38 = 1 << 21, /* 0x38 comes between the two bytes */
     OP_ADD = 0x03 | OP_SIZED,
     OP_OR = 0x0b | OP_SIZED,
     OP_OR_TO = 0x09 | OP_SIZED,
@@ -48,7 +49,15 @@ enum opcode {
     OP_LOAD_XMM = 0x0f10,
     OP_STORE_XMM = 0x0f11,
     OP_PCMPEQB = 0x66000f74,
-    OP_PMOVMSKB = 0x66000fd7,
+    OP_PCMPEQD = 0x66000f76,
+    OP_PACKSSWB = 0x66000f63,
+    OP_PACKSSDW = 0x66000f6b,
+    OP_STORE_XMM_LOW = 0x66000f7e,
+    OP_PAND = 0x66000fdb,
+    OP_POR = 0x66000feb,
+    OP_PXOR = 0x66000fef,
+    OP_PMOVSXBD = 0x66000f21 | OP_MAP_38,
+    OP_PCMPEQQ = 0x66000f29 | OP_MAP_38,
 };
 enum alu { ALU_ADD, ALU_OR, ALU_ADC, ALU_SBB, ALU_AND, ALU_SUB, ALU_XOR, ALU_CMP };
 enum unary { UNARY_TEST, UNARY_NOT = 2, UNARY_NEG };
@@ -127,6 +136,8 @@ void emit_test_mem(struct code *code, unsigned size, struct mem mem, int32_t val
 void emit_store_constant(struct code *code, unsigned size, struct mem mem, int32_t value);
 void emit_load_constant(struct code *code, enum gpr reg, uint64_t value);
 void emit_load_extended(struct code *code, unsigned size, enum gpr reg, struct mem mem);
+/* Stores xmm or, for more than 16 bytes, ymm 0 to 15, with AVX. `mem` has no register. */
+void emit_vector_store(struct code *code, unsigned bytes, int reg, struct mem mem);
 void emit_nops(struct code *code, unsigned bytes);
 
 /* Returns the address of the 32-bit displacement, placed so that the two changes below are atomic. */

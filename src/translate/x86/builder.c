@@ -7,10 +7,19 @@ void build_mark(struct builder *b, bool boundary)
         .guest = b->pc - b->block->pc,
         .spilled = b->spilled,
         .pushed = b->pushed,
+        .tentative = b->tentative,
         .boundary = boundary,
         .counted_ahead = b->counted_ahead,
     };
     block_add_mark(b->block, mark);
+}
+
+void build_tentative(struct builder *b, bool tentative)
+{
+    /* A boundary keeps its own row. */
+    emit_nops(b->code, tentative && cache_offset(b->code->at) == b->instruction_start);
+    b->tentative = tentative;
+    build_mark(b, false);
 }
 
 static void spill(struct builder *b, enum gpr reg)

@@ -36,6 +36,7 @@ struct builder {
     bool flags_live;
     spill_set spilled;
     uint8_t pushed;
+    bool tentative;
     uint8_t counted_ahead; /* a profiler's: instructions from this one on that it has counted already */
     uint32_t instruction_start;
 };
@@ -89,6 +90,9 @@ static inline bool has_no_effect(const struct x86_form *form)
 
 /* Records in the side table that the code from here on belongs to `pc`. */
 void build_mark(struct builder *b, bool boundary);
+
+/* Starts or ends code in which a fault is not the guest's, and leads to TO_TOOL_2. */
+void build_tentative(struct builder *b, bool tentative);
 
 /* A register that is neither borrowed yet nor in `avoid`. Never rax; rcx comes after the other low ones. */
 enum gpr borrow(struct builder *b, uint16_t avoid);

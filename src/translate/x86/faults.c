@@ -91,6 +91,10 @@ static bool catch_in_block(const siginfo_t *info, greg_t *registers)
     registers[REG_RSP] += mark->pushed;
 
     guest_addr pc = block->pc + mark->guest;
+    if (mark->tentative) {
+        leave_cache(registers, pc, RETRY_EXIT);
+        return true;
+    }
     note_fault(info, registers);
     if (info->si_addr == host && info->si_signo != SIGSEGV && info->si_signo != SIGBUS)
         vcpu.fault.si_addr = guest_pointer(pc);

@@ -105,8 +105,9 @@ static void vector(void)
     static const struct {
         int prefix, opcode;
     } forms[] = {
-        {0, 0xf10},    {0, 0xf11},    {0xf3, 0xf6f}, {0xf3, 0xf7f}, {0xf2, 0xf10},
-        {0xf2, 0xf11}, {0xf3, 0xf10}, {0xf3, 0xf11}, {0xf3, 0xf7e}, {0x66, 0xfd6},
+        {0, 0xf10},    {0, 0xf11},    {0xf3, 0xf6f}, {0xf3, 0xf7f}, {0xf2, 0xf10}, {0xf2, 0xf11},
+        {0xf3, 0xf10}, {0xf3, 0xf11}, {0xf3, 0xf7e}, {0x66, 0xfd6}, {0, 0xf14},    {0, 0xf16},
+        {0, 0xf12},    {0x66, 0xf6c}, {0, 0xf58},    {0x66, 0xf59}, {0xf3, 0xf58}, {0xf2, 0xf5c},
     };
     int form = below(sizeof forms / sizeof *forms), rm = below(3) ? any_memory(8) : (int)below(VECTORS);
     if (!below(4)) {
@@ -114,10 +115,16 @@ static void vector(void)
     } else if (!below(4)) {
         put(0xc5 | (below(2) ? 0xfc : 0xf8) << 8 | (0x10 + below(2)) << 16, 3); /* vmovups */
         modrm(below(VECTORS), rm);
+    } else if (!below(3)) {
+        static const int opcodes[] = {0x58, 0x59, 0x14, 0x15, 0x5d}; /* add, multiply, interleave, minimum */
+        put(0xc5 | (0xf8 - (below(VECTORS) << 3) + below(2) * 4 + below(2)) << 8 | opcodes[below(5)] << 16,
+            3);
+        modrm(below(VECTORS), rm);
     } else if (!below(8)) {
         put(0x77f8c5, 3); /* vzeroupper */
     } else {
-        instruction(forms[form].prefix, forms[form].opcode, 4, below(VECTORS), rm);
+        instruction(forms[form].prefix, forms[form].opcode, 4, below(VECTORS),
+                    rm < 0 && form > 9 ? rm | 15 : rm);
     }
 }
 

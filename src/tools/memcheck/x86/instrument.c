@@ -94,13 +94,6 @@ static void call_exact_rules(struct builder *b, const struct effects *effects)
 
 /* --- Hooks --- */
 
-static bool needs_exact_rules(const struct x86_form *form, const struct effects *effects)
-{
-    /* The operand of a pop is found from the new rsp. */
-    return effects->always_step || effects->memory_bytes > VECTOR_BYTES ||
-           (form->mnemonic == ZYDIS_MNEMONIC_POP && form->address.present);
-}
-
 /* The usual memory fence adds 0 to some word near rsp, often an undefined one. */
 static bool is_fence(const struct x86_insn *insn)
 {
@@ -113,6 +106,19 @@ static void instrument_return(struct builder *b, unsigned extra_bytes)
 {
     check_red_zone(b, b->entry == TO_SUSPECT || known.red_zone_noted);
     paint_return_slot(b, 8 + extra_bytes);
+}
+
+static void check_instruction(struct builder *b, const struct effects *effects, bool expected)
+{
+    /* A load tracks all its lanes, and mostly those that are then used turn out to be defined. */
+    bool second_try = expected && effects->vector_count && !options.force_tracked;
+    if ((expected && !second_try) || b->entry == TO_STEP || effects->always_step) {
+        call_exact_rules(b, effects);
+        return;
+    }
+    if (second_try)
+        untrack_defined_lanes(b, effects);
+    filter_instruction(b, effects);
 }
 
 static void instrument(struct builder *b)
@@ -136,12 +142,9 @@ static void instrument(struct builder *b)
         if (expected && effects->reads_memory &&
             (symbols_role_at(b->pc) >= ROLE_RUNTIME || generated_defines_its_memory(b->pc)))
             may_carry = false;
-        if (!may_carry || !carry_instruction(b, effects, expected)) {
-            if (expected || b->entry == TO_STEP || needs_exact_rules(insn->form, effects))
-                call_exact_rules(b, effects);
-            else
-                filter_instruction(b, effects);
-        }
+        if (!may_carry ||
+            !(carry_instruction(b, effects, expected) || carry_vector_instruction(b, effects, expected)))
+            check_instruction(b, effects, expected);
     }
     if (effects->gprs_written)
         forget_clean_ranges(effects->gprs_written);

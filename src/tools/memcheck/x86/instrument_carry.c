@@ -192,10 +192,9 @@ static void store_lanes_tracked(struct builder *b, unsigned reg, unsigned count)
         emit_store_constant(b->code, count, mem_thread(register_shadow.lane_tracked[reg]), -1);
     known.tracked_lanes[reg] |= low_bits(count);
     known.clean_lanes[reg] &= ~low_bits(count);
-    if (count * LANE_BYTES > 16) {
-        emit_store_constant(b->code, 1, mem_thread(&register_shadow.uppers_tracked), 1);
-        known.uppers_clean = false;
-    }
+    known.suspect_vectors |= 1U << reg;
+    if (count * LANE_BYTES > 16)
+        note_tracked_uppers(b);
 }
 
 static bool is_plain(const struct place *place)
@@ -227,7 +226,10 @@ static void carry_move(struct carry *c, enum kind kind)
         borrow_flags(b);
     if (from->kind == OPERAND_VECTOR && low_bits(lanes) & ~known.tracked_lanes[from->reg]) {
         emit_alu_mem(b->code, ALU_CMP, lanes, mem_thread(register_shadow.lane_tracked[from->reg]), -1);
-        bail_out(b, IF_NOT_EQUAL, TO_STEP);
+        uint8_t *all_tracked = emit_jump(b->code, IF_EQUAL, b->code->at);
+        zero_untracked_lanes(b, from->reg, bytes);
+        retarget_jump(all_tracked, b->code->at);
+        plain = false;
     }
     if (options.track_origins) {
         require_aligned_origins(c, from);
@@ -295,7 +297,8 @@ static void load_open_bits(const struct carry *c, enum gpr reg, const struct pla
 static bool is_suspect(const struct place *place)
 {
     if (place->kind == OPERAND_VECTOR)
-        return known.tracked_lanes[place->reg] & 1;
+        return known.suspect_vectors >> place->reg & 1 &&
+               ~known.clean_lanes[place->reg] & low_bits(place->bytes / LANE_BYTES);
     return place->kind == OPERAND_GPR && known.suspect_bytes[place->reg] & low_bits(place->bytes);
 }
 
@@ -426,12 +429,7 @@ bool carry_instruction(struct builder *b, const struct effects *effects, bool ex
     if (!is_supported(&c, kind) || !(expected || is_likely_undefined(&c, kind)))
         return false;
 
-    const struct x86_address *address = &form->address;
-    for (int i = 0; i < 2 && address->present; i++) {
-        enum gpr reg = i ? address->index : address->base;
-        if (reg != NO_GPR)
-            require_defined_gpr(b, reg, low_bits(address->narrow ? 4 : 8), TO_STEP);
-    }
+    require_defined_address(b);
     struct place *memory = c.to.kind == OPERAND_MEMORY ? &c.to : &c.from;
     if (memory->kind == OPERAND_MEMORY) {
         memory->guest = pushes ? mem_at(RSP, b->now->stack_step) : pops ? mem_at(RSP, 0) : build_address(b);

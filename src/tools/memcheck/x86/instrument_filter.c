@@ -27,6 +27,11 @@ void require_zero(struct builder *b, struct mem mem, unsigned bytes, enum transf
     give_back(b, ~before);
 }
 
+static enum transfer next_resort(const struct builder *b)
+{
+    return b->entry == TO_SUSPECT ? TO_STEP : TO_SUSPECT;
+}
+
 static void store_zero(struct builder *b, struct mem mem, unsigned bytes)
 {
     for (unsigned at = 0; at < bytes; at += piece_of(bytes - at))
@@ -76,6 +81,22 @@ void require_defined_gpr(struct builder *b, enum gpr reg, unsigned bytes, enum t
     set_suspect_bytes(b, reg, known.suspect_bytes[reg] & ~bytes);
 }
 
+void require_defined_address(struct builder *b)
+{
+    const struct x86_address *address = &b->now->insn.form->address;
+    for (int i = 0; i < 2 && address->present; i++) {
+        enum gpr reg = i ? address->index : address->base;
+        if (reg != NO_GPR)
+            require_defined_gpr(b, reg, address->narrow ? 0x0f : 0xff, TO_STEP);
+    }
+}
+
+void note_tracked_uppers(struct builder *b)
+{
+    emit_store_constant(b->code, 1, mem_thread(&register_shadow.uppers_tracked), 1);
+    known.uppers_clean = false;
+}
+
 void define_lanes(struct builder *b, unsigned reg, unsigned lanes)
 {
     store_chosen_zero(b, register_shadow.lane_tracked[reg], lanes & ~known.clean_lanes[reg]);
@@ -93,7 +114,7 @@ void define_flags(struct builder *b)
 static void require_defined_registers(struct builder *b, const struct effects *effects)
 {
     for (unsigned rest = effects->gprs_read & b->state; rest; rest &= rest - 1)
-        require_defined_gpr(b, __builtin_ctz(rest), effects->bytes_read[__builtin_ctz(rest)], TO_SUSPECT);
+        require_defined_gpr(b, __builtin_ctz(rest), effects->bytes_read[__builtin_ctz(rest)], next_resort(b));
     bool keeps_some_flags = effects->flags_written && effects->flags_written != STATUS_FLAGS;
     if (b->state & STATE_FLAGS && (effects->flags_read || keeps_some_flags)) {
         require_zero(b, mem_thread(&register_shadow.flags), sizeof register_shadow.flags, TO_STEP);
@@ -102,7 +123,7 @@ static void require_defined_registers(struct builder *b, const struct effects *e
     for (unsigned i = 0; i < effects->vector_count; i++) {
         const struct vector_effect *vector = &effects->vectors[i];
         require_chosen_zero(b, register_shadow.lane_tracked[vector->reg],
-                            vector->lanes_read & ~known.clean_lanes[vector->reg], TO_SUSPECT);
+                            vector->lanes_read & ~known.clean_lanes[vector->reg], next_resort(b));
         known.clean_lanes[vector->reg] |= vector->lanes_read;
         known.tracked_lanes[vector->reg] &= ~vector->lanes_read;
     }
@@ -168,7 +189,7 @@ static void filter_access(struct builder *b, struct mem mem, unsigned bytes, boo
     if (!reads && is_stack_store(b, mem))
         store_zero(b, shadow_operand(mem), bytes);
     else
-        require_zero(b, shadow_operand(mem), bytes, reads ? TO_SUSPECT : TO_DETOUR);
+        require_zero(b, shadow_operand(mem), bytes, reads ? next_resort(b) : TO_DETOUR);
     remember_clean(b, mem, bytes);
 }
 
@@ -193,8 +214,17 @@ void filter_instruction(struct builder *b, const struct effects *effects)
     else if (mnemonic == ZYDIS_MNEMONIC_LEAVE)
         filter_access(b, mem_at(RBP, 0), insn->form->operand_bytes, true);
     if ((effects->reads_memory || effects->writes_memory) && !reads_thread_header(insn, effects)) {
-        filter_access(b, build_address(b), effects->memory_bytes, effects->reads_memory);
+        /* What is masked off may lie where there is no shadow. */
+        if (effects->is_masked)
+            build_tentative(b, true);
+        if (effects->index_count)
+            filter_gather(b, effects);
+        else
+            filter_access(b, build_address(b), effects->memory_bytes,
+                          effects->reads_memory || effects->is_masked);
         give_back(b, EVERYTHING);
+        if (effects->is_masked)
+            build_tentative(b, false);
     }
     if (mnemonic == ZYDIS_MNEMONIC_PUSH || mnemonic == ZYDIS_MNEMONIC_PUSHF ||
         mnemonic == ZYDIS_MNEMONIC_PUSHFQ)

@@ -13,7 +13,6 @@ enum { RED_ZONE_REACH = 1 << 20 };
 /* Repeats a pattern over a multiple of four bytes. `start` has no index. Leaves the caller to give back. */
 static void fill(struct builder *b, struct mem start, unsigned bytes, uint32_t pattern)
 {
-    static PER_THREAD _Alignas(SSE_BYTES) uint8_t saved_vector[SSE_BYTES];
     struct code *code = b->code;
     unsigned word = pattern == UINT32_MAX ? 8 : 4;
     if (bytes <= WORD_FILL_LIMIT * word / 8) {
@@ -23,7 +22,7 @@ static void fill(struct builder *b, struct mem start, unsigned bytes, uint32_t p
         }
         return;
     }
-    emit_mem(code, OP_STORE_XMM, 4, FILL_VECTOR, mem_thread(saved_vector));
+    spill_vector(b, FILL_VECTOR, false);
     if (pattern == UINT32_MAX)
         emit_reg(code, OP_PCMPEQB, 4, FILL_VECTOR, FILL_VECTOR);
     else
@@ -43,7 +42,7 @@ static void fill(struct builder *b, struct mem start, unsigned bytes, uint32_t p
     }
     for (unsigned at = looped; at < bytes; at += SSE_BYTES)
         emit_mem(code, OP_STORE_XMM, 4, FILL_VECTOR, mem_offset(start, MIN(at, bytes - SSE_BYTES)));
-    emit_mem(code, OP_LOAD_XMM, 4, FILL_VECTOR, mem_thread(saved_vector));
+    spill_vector(b, FILL_VECTOR, true);
 }
 
 /* A range near rsp that is too large, or too uncertain, to paint inline. */

@@ -25,6 +25,7 @@ struct knowledge {
     /* Registers whose shadow has no SHADOW_ESCAPE byte; for a vector, in its `tracked_lanes`. */
     uint16_t plain_gprs;
     uint32_t plain_vectors;
+    uint32_t suspect_vectors; /* were given undefined bits */
     uint8_t clean_masks;
     bool x87_clean, uppers_clean;
     bool red_zone_noted; /* red_zone_written_at is rsp */
@@ -69,10 +70,12 @@ static inline void bail_out(struct builder *b, enum condition condition, enum tr
 void filter_instruction(struct builder *b, const struct effects *effects);
 
 void require_zero(struct builder *b, struct mem mem, unsigned bytes, enum transfer otherwise);
+void require_defined_address(struct builder *b);
 /* `bytes` has a bit for each byte of the register. */
 void require_defined_gpr(struct builder *b, enum gpr reg, unsigned bytes, enum transfer otherwise);
 void set_suspect_bytes(struct builder *b, enum gpr reg, unsigned bytes);
 void define_lanes(struct builder *b, unsigned reg, unsigned lanes);
+void note_tracked_uppers(struct builder *b);
 void define_flags(struct builder *b);
 void forget_clean_ranges(uint16_t based_on);
 
@@ -84,6 +87,19 @@ bool carry_instruction(struct builder *b, const struct effects *effects, bool ex
 
 /* Leaves for TO_STEP unless the memory is accessible. The flags and `scratch` must be borrowed. */
 void require_accessible(struct builder *b, struct mem guest, unsigned bytes, bool is_store, enum gpr scratch);
+
+/* --- instrument_vector.c: vectors with undefined lanes, and gathers. --- */
+
+/* As carry_instruction. */
+bool carry_vector_instruction(struct builder *b, const struct effects *effects, bool expected);
+/* Leaves for TO_STEP unless the lanes that the instruction reads, though tracked, have no undefined bit. */
+void untrack_defined_lanes(struct builder *b, const struct effects *effects);
+/* Makes the first bytes of register_shadow.vector true in lanes that are not tracked too. */
+void zero_untracked_lanes(struct builder *b, unsigned reg, unsigned bytes);
+void filter_gather(struct builder *b, const struct effects *effects);
+/* Saves or restores the low 16 bytes. The side table knows nothing of it, so no fault or exit may come
+ * between. */
+void spill_vector(struct builder *b, unsigned reg, bool restore);
 
 /* --- instrument_stack.c: keeping dead stack undefined. --- */
 

@@ -152,12 +152,14 @@ static bool needs_step(const struct x86_form *form, const struct plan *plan)
     case RULE_STRING:
     case RULE_TABLE_LOOKUP:
     case RULE_LINE_STORE:
-    case RULE_MASKED_MOVE:
-    case RULE_GATHER:
     case RULE_SAVE_STATE:
     case RULE_RESTORE_STATE:
     case RULE_ENTER:
         return true;
+    case RULE_MASKED_MOVE:
+        return !form->address.present;
+    case RULE_GATHER:
+        return form->encoding != ENCODING_VEX || form->segment;
     case RULE_ZERO_VECTORS:
         return !plan->effects.clears_uppers;
     case RULE_POP:
@@ -169,7 +171,26 @@ static bool needs_step(const struct x86_form *form, const struct plan *plan)
     }
     unsigned size = plan->effects.memory_bytes;
     bool usual_size = size == 10 || (size && size <= VECTOR_BYTES && !(size & (size - 1)));
-    return plan->accesses_memory && (form->write_mask || !usual_size);
+    return plan->accesses_memory && !usual_size;
+}
+
+static void describe_shape(const struct x86_form *form, struct plan *plan)
+{
+    struct effects *effects = &plan->effects;
+    struct row row = plan->row;
+    effects->is_masked = plan->accesses_memory &&
+                         (form->write_mask || row.rule == RULE_MASKED_MOVE || row.rule == RULE_GATHER);
+    if (row.rule == RULE_GATHER) {
+        effects->element_bytes = form->operands[form->operands[0].kind != OPERAND_MEMORY].size;
+        effects->index_bytes = form->opcode & 1 ? 8 : 4;
+        effects->index_count = form->vector_bytes / MAX(effects->element_bytes, effects->index_bytes);
+    } else if (row.rule == RULE_VECTOR && !plan->ignored) {
+        effects->element_bytes = row.element;
+        if (row.operation == OP_SMEAR && (row.element == 4 || row.element == 8))
+            effects->vector_shape = SHAPE_SMEAR;
+        else if (row.operation == OP_PERMUTE || row.operation == OP_COPY)
+            effects->vector_shape = SHAPE_SHUFFLE;
+    }
 }
 
 static void list_effects(const struct x86_form *form, struct plan *plan)
@@ -190,6 +211,7 @@ static void list_effects(const struct x86_form *form, struct plan *plan)
         effects->flags_read |= form->flags_written;
     effects->uses_x87 = form->uses_x87;
     effects->clears_uppers = form->mnemonic == ZYDIS_MNEMONIC_VZEROUPPER;
+    describe_shape(form, plan);
     effects->always_step = needs_step(form, plan);
 }
 

@@ -9,6 +9,13 @@
 #include "tools/memcheck/x86/registers.h"
 #include "x86/decode.h"
 
+/* Rules that translated code can follow by itself. */
+enum vector_shape {
+    SHAPE_OTHER,
+    SHAPE_SMEAR,   /* an undefined bit spoils its own element, of 4 or 8 bytes, and no other */
+    SHAPE_SHUFFLE, /* bits only move, in a way that no operand's value decides */
+};
+
 struct vector_effect {
     uint8_t reg;
     uint16_t lanes_read, lanes_written; /* a bit for each LANE_BYTES; zeroed upper lanes count as written */
@@ -17,11 +24,15 @@ struct vector_effect {
 /* An output that may keep old bits (cmov, bsf, a shift by cl, half a lane, a merging mask) is listed as read
  * too. An input that cannot matter (xor of a register with itself) is not listed. */
 struct effects {
-    /* The filter cannot decide: string instructions, gathers, masked accesses, the xsave family, enter, a bit
-     * offset into memory, two memory operands. The register lists below still hold. */
+    /* The filter cannot decide: string instructions, the xsave family, enter, a bit offset into memory, two
+     * memory operands. The register lists below still hold. */
     bool always_step;
-    bool uses_x87;      /* or MMX. Nothing to do while x87_tracked is 0 */
-    bool clears_uppers; /* vzeroupper. Nothing to do while uppers_tracked is 0 */
+    bool is_masked;                   /* it may touch only some of its memory, or none */
+    uint8_t index_count, index_bytes; /* of a gather */
+    uint8_t vector_shape;             /* enum vector_shape */
+    uint8_t element_bytes;            /* of a gather, or for SHAPE_SMEAR */
+    bool uses_x87;                    /* or MMX. Nothing to do while x87_tracked is 0 */
+    bool clears_uppers;               /* vzeroupper. Nothing to do while uppers_tracked is 0 */
     /* The explicit memory operand. The stack slot of push, pop, call, ret and leave is not listed. */
     bool reads_memory, writes_memory;
     uint16_t memory_bytes;

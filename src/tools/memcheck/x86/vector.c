@@ -200,8 +200,8 @@ void rule_gather(struct step *step)
 {
     const struct x86_form *form = step->form;
     bool scatters = form->operands[0].kind == OPERAND_MEMORY;
-    unsigned size = form->operands[!scatters].size, index_size = form->opcode & 1 ? 8 : 4;
-    unsigned count = form->vector_bytes / MAX(size, index_size);
+    const struct effects *effects = &step->plan->effects;
+    unsigned size = effects->element_bytes, index_size = effects->index_bytes, count = effects->index_count;
     uint64_t enabled;
     if (form->write_mask) {
         struct bits mask = get_mask(step, form->write_mask, low_bits(count));
