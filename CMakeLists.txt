@@ -32,7 +32,7 @@ set_source_files_properties(${light_sources} PROPERTIES COMPILE_OPTIONS "-mgener
 find_file(ELFUTILS_VERSION_HEADER elfutils/version.h REQUIRED)
 file(STRINGS ${ELFUTILS_VERSION_HEADER} incomplete_archives REGEX "define _ELFUTILS_VERSION.192")
 if(incomplete_archives)
-    set(elfutils dw elf z)
+    set(elfutils dw elf z lzma)
 else()
     set(elfutils libdw.a libelf.a libz.a liblzma.a libbz2.a libzstd.a)
 endif()

@@ -8,6 +8,7 @@
 enum track_fds { TRACK_FDS_NO, TRACK_FDS_YES, TRACK_FDS_ALL, TRACK_FDS_BAD };
 enum modify_fds { MODIFY_FDS_NO, MODIFY_FDS_YES, MODIFY_FDS_HIGH };
 enum extent { EXTENT_NO, EXTENT_YES, EXTENT_ALL };
+enum zero_realloc { ZERO_REALLOC_KEEPS, ZERO_REALLOC_FREES, ZERO_REALLOC_AS_NATIVELY };
 enum color { COLOR_NO, COLOR_YES, COLOR_AUTO };
 enum leak_check { LEAK_CHECK_NO, LEAK_CHECK_SUMMARY, LEAK_CHECK_FULL };
 enum leak_resolution { LEAK_RESOLUTION_LOW, LEAK_RESOLUTION_MED, LEAK_RESOLUTION_HIGH };
@@ -88,7 +89,8 @@ struct options {
     /* The allocator. */
     long alignment, redzone_size, freelist_vol, freelist_big_blocks;
     long malloc_fill, free_fill; /* -1: no filling */
-    bool realloc_zero_bytes_frees, show_mismatched_frees, show_realloc_size_zero;
+    enum zero_realloc realloc_zero_bytes_frees;
+    bool show_mismatched_frees, show_realloc_size_zero;
     enum keep_stacktraces keep_stacktraces;
     enum xtree_memory xtree_memory;
     const char *xtree_memory_file;

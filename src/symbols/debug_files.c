@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
+#include <lzma.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -129,6 +130,25 @@ Elf *image_debug_file(struct image *image)
         descriptors_run_apart(seek_debug_file, image);
     image->has_sought_debug_file = true;
     return image->debug_elf;
+}
+
+Elf *image_unpack_names(struct image *image)
+{
+    enum { LARGEST_RATIO = 256 };
+    Elf_Data *packed = elf_rawdata(find_section(image->elf, ".gnu_debugdata"), NULL);
+    for (size_t ratio = 8; packed && packed->d_buf && ratio <= LARGEST_RATIO; ratio *= 2) {
+        size_t room = packed->d_size * ratio, taken = 0, size = 0;
+        uint64_t memory_limit = 1 << 30;
+        uint8_t *bytes = malloc(room);
+        lzma_ret result = lzma_stream_buffer_decode(&memory_limit, 0, NULL, packed->d_buf, &taken,
+                                                    packed->d_size, bytes, &size, room);
+        if (result == LZMA_OK)
+            return elf_memory((char *)bytes, size);
+        free(bytes);
+        if (result != LZMA_BUF_ERROR)
+            break;
+    }
+    return NULL;
 }
 
 static void seek_shared_file(void *argument)

@@ -99,6 +99,8 @@ const char *defined_symbol_name(const struct symbol_table *table, const Elf64_Sy
 
 /* The separate debug file, or NULL. */
 Elf *image_debug_file(struct image *image);
+/* Unpacks the file of function names in .gnu_debugdata, which Fedora leaves in stripped objects; or NULL. */
+Elf *image_unpack_names(struct image *image);
 /* Opens the image's DWARF, its own or separate. NULL if it has none. */
 Dwarf *image_open_dwarf(struct image *image);
 /* The entry that has the children of a unit: in its .dwo file for a skeleton. */

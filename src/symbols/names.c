@@ -58,6 +58,8 @@ static void read_names(struct image *image)
     for (size_t i = 0; i < COUNT_OF(image->own_tables); i++)
         add_symbols(image, &image->own_tables[i]);
     struct symbol_table separate = find_symbol_table(image_debug_file(image), SHT_SYMTAB);
+    if (!separate.count)
+        separate = find_symbol_table(image_unpack_names(image), SHT_SYMTAB);
     add_symbols(image, &separate);
     merge_aliases(&image->functions);
     merge_aliases(&image->data);

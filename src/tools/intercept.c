@@ -22,6 +22,7 @@ enum landmark {
     GET_NEW_HANDLER,
     ALLOCATOR_LIBRARY,
     ALLOCATOR_SETUP,
+    KEEPS_EMPTY_BLOCKS,
     LANDMARK_COUNT,
 };
 
@@ -42,6 +43,9 @@ static const struct {
     {"tc_version", ALLOCATOR_LIBRARY},
     {"mi_version", ALLOCATOR_LIBRARY},
     {"_ZN15MallocExtension8RegisterEPS_", ALLOCATOR_SETUP}, /* tcmalloc's, which drops a block */
+    {"__dls3", KEEPS_EMPTY_BLOCKS},                         /* musl, shared */
+    {"__init_libc", KEEPS_EMPTY_BLOCKS},                    /* musl, static */
+    {"mi_heap_realloc", KEEPS_EMPTY_BLOCKS},
 };
 
 /* Under these, an allocator library has the same functions again. */
@@ -85,7 +89,7 @@ static size_t allocator_setup_bytes;
 static struct exit_function libc_freeres;
 static ARRAY(struct exit_function) cxx_freeres;
 static struct object_set nameless_string_code, allocator_libraries;
-static bool found_allocator, replaced_operators, guest_has_own_operators;
+static bool found_allocator, keeps_empty_blocks, replaced_operators, guest_has_own_operators;
 static size_t objects_seen;
 DEFINE_LOCK(intercept_lock, RANK_TOOL)
 
@@ -263,6 +267,8 @@ static void install_allocator_function(struct survey *survey, const struct candi
     }
     map_put(&survey->replaced, candidate->symbol.address, (uint64_t)row);
     install(survey, &candidate->symbol, row->name, row->function);
+    if (!found_allocator)
+        keeps_empty_blocks = survey->landmarks[KEEPS_EMPTY_BLOCKS];
     found_allocator |= row == interceptor->allocator_functions;
     replaced_operators |= is_operator(row);
 }
@@ -382,6 +388,12 @@ bool intercept_has_nameless_string_code(guest_addr pc)
 bool intercept_found_allocator(void)
 {
     return found_allocator;
+}
+
+bool intercept_zero_realloc_frees(void)
+{
+    enum zero_realloc choice = options.realloc_zero_bytes_frees;
+    return choice == ZERO_REALLOC_AS_NATIVELY ? !keeps_empty_blocks : choice == ZERO_REALLOC_FREES;
 }
 
 static bool is_listed(struct map *map, guest_addr pc)

@@ -38,6 +38,8 @@ void intercept_object(struct object *object);
 bool intercept_has_nameless_string_code(guest_addr pc);
 
 bool intercept_found_allocator(void);
+/* Whether realloc to size 0 is to return NULL, as the option or else the first allocator has it. */
+bool intercept_zero_realloc_frees(void);
 /* Whether `pc` is the entry of a replaced function. */
 bool intercept_is_replaced(guest_addr pc);
 /* Whether `pc` is an entry that only one operator has, despite allocator_merged_roles. */

@@ -35,5 +35,16 @@ class Allocators(VigilTest):
         # The linker has given free and delete one address.
         self.check(self.link("-static", "-ltcmalloc_minimal"), ACCESSES + ["Leak_DefinitelyLost"])
 
+    def test_realloc_to_nothing_gives_its_native_result(self):
+        source = "#include <stdlib.h>\nint main(void) { return !realloc(malloc(4), 0); }"
+        for compiler, flags in (
+            ("gcc", []),
+            ("gcc", ["-lmimalloc"]),
+            ("musl-gcc", []),
+            ("musl-gcc", ["-static"]),
+        ):
+            program = self.compile(source, *flags, compiler=compiler)
+            self.vigil(program, status=self.run_command(program).returncode)
+
     def test_libcxx(self):
         self.check(self.compile(SOURCE, "-std=c++17", "-stdlib=libc++", compiler="clang++"))

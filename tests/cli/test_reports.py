@@ -135,6 +135,10 @@ class Outputs(ReportTest):
         self.vigil("--log-file=log", *flags)
         self.assertEqual((self.folder / "log").read_text().count("Invalid read"), 3)
 
+    def test_a_child_outlives_the_document(self):
+        program = self.guest("int first = getpid(); if (!fork()) { while (getppid() == first); FAULT; }")
+        self.assertEqual(self.error_kinds(program), ["InvalidRead"])
+
     def test_the_first_process_keeps_its_document_across_exec(self):
         program = self.guest('FAULT; if (argc == 1) execl(argv[0], argv[0], "again", NULL);')
         self.assertEqual(len(self.error_kinds(program)), 1)

@@ -2,6 +2,7 @@
 
 import functools
 import http.server
+import lzma
 import random
 import re
 import threading
@@ -62,6 +63,18 @@ class Forms(SymbolTest):
             self.assertEqual(self.frames(program), WHOLE)
             self.compile("\n" + SOURCE, identity, name="other.c").rename(self.folder / ".debug/guest.debug")
             self.assertEqual(self.frames(program)[0], (None, None))
+
+    def test_names_in_a_compressed_section(self):
+        program = self.compile(SOURCE)
+        self.run_command("objcopy", "--only-keep-debug", program, "names", status=0)
+        self.run_command("strip", "--strip-debug", "names", status=0)
+        whole = lzma.compress((self.folder / "names").read_bytes())
+        for section, name in (whole, "caller"), (whole[:-100], None):
+            self.write("names.xz", section)
+            self.run_command(
+                "objcopy", "-S", "--add-section=.gnu_debugdata=names.xz", program, "small", status=0
+            )
+            self.assertEqual(self.frames("./small")[0], (name, None))
 
     def test_an_extra_path(self):
         program = self.compile(SOURCE)

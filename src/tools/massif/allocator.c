@@ -243,7 +243,7 @@ static bool resize(struct cpu *cpu, guest_addr old, struct heap_request request)
     struct placed_block placed = live_block_at(old), moved = placed;
     if (UNLIKELY(!placed.block))
         return !intercept_is_foreign_block(cpu->rip, old) && fail(cpu, ENOMEM);
-    if (!request.size && options.realloc_zero_bytes_frees)
+    if (!request.size && intercept_zero_realloc_frees())
         return free_block(cpu, old, FAMILY_MALLOC, NO_SIZE) && give(cpu, 0);
     size_t kept = MIN(request.size, (size_t)placed.block->size);
     if (!fits_in_place(placed, request)) {

@@ -169,7 +169,7 @@ static bool resize(struct cpu *cpu, guest_addr old, struct heap_request request)
         check_claim(cpu, placed, (struct claim){FAMILY_MALLOC, NO_SIZE, 0});
     request.stack = trace_here(cpu->rip);
     guest_addr start = 0;
-    if (request.size || !options.realloc_zero_bytes_frees) {
+    if (request.size || !intercept_zero_realloc_frees()) {
         start = request.size < heap_settings.quick_sizes_end && !request.alignment
                     ? heap_allocate_quickly(request.size, FAMILY_MALLOC, request.zeroed, request.stack, false)
                     : heap_allocate(&request);

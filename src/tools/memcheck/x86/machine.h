@@ -20,6 +20,7 @@ struct step {
     uint64_t enabled;
     uint8_t masked_element; /* 0: no mask */
     uint64_t loaded;        /* the undefined bits that `get` found in it */
+    bool chooses_constant;  /* an undefined index picks the operand, so all of it is undefined */
     bool moved_on;          /* see step_instruction */
     origin_id origin;       /* of the first undefined input that the rule took */
 };

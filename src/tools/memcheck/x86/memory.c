@@ -94,7 +94,7 @@ static inline bool is_plain_word(const struct step *step, guest_addr address, si
 {
     guest_addr sp = step->cpu->gpr[RSP];
     bool maybe_dead_stack = address < sp && address + size > vcpu.stack_floor;
-    if (address >= GUEST_END - sizeof *shadow || maybe_dead_stack || step->trial)
+    if (address >= GUEST_END - sizeof *shadow || maybe_dead_stack || step->trial || step->chooses_constant)
         return false;
     const uint8_t *at = shadow_of(address);
     if (size == 8)
@@ -138,6 +138,8 @@ void load_undefined(struct step *step, guest_addr address, size_t size, uint8_t 
     }
     if (UNLIKELY(step->trial))
         trial_overlay(step->trial, address, size, undefined, false);
+    if (UNLIKELY(step->chooses_constant))
+        memset(undefined, SHADOW_UNDEFINED, size);
     if (!options.undef_value_errors || reads_as_defined(step, address))
         memset(undefined, 0, size);
 }

@@ -73,6 +73,18 @@ static bool will_be_restarted(const struct step *step)
            !guest_can_access(step->address, effects->memory_bytes, effects->writes_memory);
 }
 
+/* LLVM makes a choice between two floating-point constants into such a load, even for a payload that is
+ * absent. */
+static bool reads_constant_table(const struct step *step)
+{
+    const struct effects *effects = &step->plan->effects;
+    struct mapping mapping;
+    return effects->reads_memory && effects->memory_bytes >= 4 &&
+           effects->memory_bytes == step->form->address.scale &&
+           mapping_at(x86_effective_address(step->insn, step->cpu), &mapping) &&
+           mapping.kind == MAPPING_FILE && !mapping.shared && !(mapping.protection & PROT_WRITE);
+}
+
 #define RULE_FUNCTION(upper, lower) rule_##lower,
 
 void apply_rule(struct step *step)
@@ -91,7 +103,11 @@ void apply_rule(struct step *step)
             if (index != NO_GPR)
                 undefined[index] = 0;
         } else if (UNLIKELY(index != NO_GPR && undefined[index])) {
-            check_pointer(step, index, used_bits / address->scale);
+            step->chooses_constant = undefined[index] == 1 && reads_constant_table(step);
+            if (step->chooses_constant)
+                note_origin(step, step->shadow->gpr_origin[index]);
+            else
+                check_pointer(step, index, used_bits / address->scale);
         }
         step->address = x86_effective_address(step->insn, step->cpu);
         if (UNLIKELY(will_be_restarted(step)))
