@@ -188,7 +188,8 @@ static void describe_shape(const struct x86_form *form, struct plan *plan)
         effects->element_bytes = row.element;
         if (row.operation == OP_SMEAR && (row.element == 4 || row.element == 8))
             effects->vector_shape = SHAPE_SMEAR;
-        else if (row.operation == OP_PERMUTE || row.operation == OP_COPY)
+        else if (row.operation == OP_PERMUTE || row.operation == OP_COPY ||
+                 (row.operation >= OP_INDEX_FIRST && plan->source_count == 1))
             effects->vector_shape = SHAPE_SHUFFLE;
     }
 }
