@@ -23,6 +23,7 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/valgrind ${CMAKE_CURRENT_BINARY_DIR}/m
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/vigil.1 ${CMAKE_CURRENT_BINARY_DIR}/vigil-report.1
         DESTINATION share/man/man1)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/vigil.bash DESTINATION share/bash-completion/completions RENAME vigil)
+install(FILES ../include/vigil.h DESTINATION include)
 install(DIRECTORY ../docs/ DESTINATION share/doc/vigil)
 install(FILES ../CHANGELOG.md DESTINATION share/doc/vigil)
 

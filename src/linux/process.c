@@ -238,12 +238,20 @@ long emulate_exit(const struct syscall *call)
     return 0;
 }
 
+static enum code_kind query_code(guest_addr pc, guest_addr *start, guest_addr *end)
+{
+    enum code_kind kind = space_code_at(pc, start, end);
+    if (kind >= CODE_STABLE && !object_of(code_ref_address(pc)))
+        process.runtimes->code_reached(pc);
+    return kind;
+}
+
 static void run_first_thread(void)
 {
     cpu_detect();
     signals_init();
     chaos_init();
-    translate_init(space_code_at, process.tool->init ? process.tool->init() : NULL);
+    translate_init(query_code, process.tool->init ? process.tool->init() : NULL);
     load_program(process.program, process.arguments, process.environment, process.auxiliary);
     program_close(process.program);
     task_begin(NULL);

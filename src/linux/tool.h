@@ -28,6 +28,9 @@ struct tool {
     /* A raised limit has added this to the first thread's stack. */
     void (*stack_grown)(guest_addr start, size_t length);
     void (*object_loaded)(struct object *object);
+    /* For runtimes only: code that lies in no object is about to be translated. Of vcpu.cpu, rip is not
+     * exact. */
+    void (*code_reached)(guest_addr pc);
 
     /* Returns the new thread's `tool_state`. `parent` is that of the creator, which waits; NULL for the
      * first. */

@@ -19,7 +19,8 @@ bool is_below_main(const struct frame *frame)
 
 bool ends_shown_stack(const struct frame *frame)
 {
-    return !options.show_below_main &&
+    /* A managed function may be called main too. */
+    return !options.show_below_main && !frame->is_managed &&
            (is_named(frame, "main") || is_named(frame, BELOW_MAIN) || is_below_main(frame));
 }
 

@@ -214,18 +214,23 @@ static void trace_collection(const struct collection *collection, const struct c
                                          [CAUSE_REQUEST] = "request",
                                          [CAUSE_START] = "start-up",
                                          [CAUSE_LEAK_CHECK] = "leak check"};
+    if (figures->is_opaque) {
+        log_line("GC #%u: thread %u, pause %lu.%03lu ms", collection->number, collection->thread,
+                 pause / 1000000, pause / 1000 % 1000);
+        return;
+    }
     struct text line = {0};
-    text_format(&line, "GC #%u: %s, cause %s%s, thread %u, pause %lu.%03lu ms, ", collection->number,
+    text_format(&line, "GC #%u: %s, cause %s%s, thread %u, pause %lu.%03lu ms", collection->number,
                 figures->is_minor ? "minor" : "major", collection->forced_by ? "--gc-at=" : "",
                 collection->forced_by ? collection->forced_by : causes[own.cause], collection->thread,
                 pause / 1000000, pause / 1000 % 1000);
-    if (figures->is_minor)
-        text_format(&line, "moved %s bytes", WITH_COMMAS(figures->moved));
+    if (figures->is_minor && !figures->used_before)
+        text_format(&line, ", moved %s bytes", WITH_COMMAS(figures->moved));
     else if (figures->used_before)
-        text_format(&line, "in use %s -> %s bytes", WITH_COMMAS(figures->used_before),
+        text_format(&line, ", in use %s -> %s bytes", WITH_COMMAS(figures->used_before),
                     WITH_COMMAS(figures->used_after));
     else
-        text_format(&line, "in use %s bytes", WITH_COMMAS(figures->used_after));
+        text_format(&line, ", in use %s bytes", WITH_COMMAS(figures->used_after));
     log_line("%s, heap %s bytes", line.chars, WITH_COMMAS(figures->heap));
     text_free(&line);
     if (options.verbosity > 1)

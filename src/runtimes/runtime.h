@@ -14,6 +14,7 @@ struct runtime {
     const char *name;
     /* Sees each object as its code is mapped: before it is relocated, and before any of it has run. */
     bool (*recognises)(struct object *object);
+    bool lacks_gc_trace, lacks_gc_stress; /* a user who asks for one is told */
 
     /* For ROLE_INTERPRETER code. These two are called wherever a stack is recorded. */
     frame_interpreter *interpreted_frames;
@@ -31,6 +32,8 @@ struct runtime {
     /* At the end: adds what the program keeps alive. Its threads may still hold objects if `was_killed`. */
     void (*find_retained)(retained_list *found, bool was_killed);
 
+    /* Code that lies in no object is about to be translated: the last moment to name it. */
+    void (*code_reached)(guest_addr pc);
     void (*thread_named)(const char *name);
     void (*after_syscall)(const struct syscall *call);
 };

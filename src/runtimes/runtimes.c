@@ -1,16 +1,23 @@
 /* Passes the core's events on to the runtimes that the process has. */
 #include <string.h>
 
+#include "base/log.h"
+#include "linux/mappings.h"
 #include "runtimes/boehm/boehm.h"
 #include "runtimes/collections.h"
 #include "runtimes/cpython/cpython.h"
 #include "runtimes/go/go.h"
+#include "runtimes/jit/jit.h"
+#include "runtimes/jvm/jvm.h"
+#include "runtimes/luajit/luajit.h"
 #include "runtimes/mono/mono.h"
+#include "runtimes/node/node.h"
 #include "runtimes/runtime.h"
 
 /* Ends with NULL. */
-static const struct runtime *const runtimes[] = {&boehm_runtime, &cpython_runtime, &go_runtime, &mono_runtime,
-                                                 NULL};
+static const struct runtime *const runtimes[] = {
+    &boehm_runtime, &cpython_runtime, &go_runtime,     &mono_runtime,
+    &jvm_runtime,   &node_runtime,    &luajit_runtime, NULL};
 
 static _Atomic unsigned present; /* a bit for each */
 PER_THREAD bool thread_is_collecting, next_block_is_small_object;
@@ -36,16 +43,51 @@ static uint64_t interpreted_fingerprint(const struct vcpu *thread, size_t room)
     return sum;
 }
 
+static bool all_have_fingerprints(void)
+{
+    FOR_EACH_PRESENT (runtime)
+        if (runtime->interpreted_frames && !runtime->interpreted_fingerprint)
+            return false;
+    return true;
+}
+
+static void warn_of_missing_features(const struct runtime *runtime)
+{
+    const struct {
+        const char *option;
+        bool is_missed;
+    } features[] = {{"--gc-trace", options.gc_trace && runtime->lacks_gc_trace},
+                    {"--gc-stress", options.gc_stress && runtime->lacks_gc_stress},
+                    {"--gc-at", options.gc_at.count && !runtime->collect}};
+    for (size_t i = 0; i < COUNT_OF(features); i++)
+        if (features[i].is_missed)
+            log_line("Warning: %s is not available for %s, and does nothing there.", features[i].option,
+                     runtime->name);
+}
+
 static void object_loaded(struct object *object)
 {
     for (unsigned i = 0; runtimes[i]; i++)
         if (runtimes[i]->recognises(object)) {
+            if (!(present & 1U << i))
+                warn_of_missing_features(runtimes[i]);
             present |= 1U << i;
             traces_interpreter = interpreted_frames;
-            traces_fingerprinter = interpreted_fingerprint;
+            traces_fingerprinter = all_have_fingerprints() ? interpreted_fingerprint : NULL;
             report_is_runtimes_own = runtimes_own_stack;
         }
     collections_note_object(object);
+    gdb_jit_note_object(object);
+}
+
+static void code_reached(guest_addr pc)
+{
+    struct mapping mapping;
+    if (!generated_at(pc) && mapping_at(pc, &mapping) && mapping.kind != MAPPING_STUBS)
+        generated_note_region(mapping.start, mapping.end - mapping.start);
+    FOR_EACH_PRESENT (runtime)
+        if (runtime->code_reached)
+            runtime->code_reached(pc);
 }
 
 static void thread_named(const char *name)
@@ -57,6 +99,7 @@ static void thread_named(const char *name)
 
 static void after_syscall(const struct syscall *call)
 {
+    perf_files_after_syscall(call);
     FOR_EACH_PRESENT (runtime)
         if (runtime->after_syscall)
             runtime->after_syscall(call);
@@ -66,9 +109,7 @@ static void after_syscall(const struct syscall *call)
  * stack and hide undefined values. They get the answer that they get natively. */
 static bool client_request(const uint64_t words[6], uint64_t *answer)
 {
-    (void)words;
-    (void)answer;
-    return symbols_role_at(vcpu.cpu.rip) >= ROLE_RUNTIME;
+    return serve_naming_request(words, answer) || symbols_role_at(vcpu.cpu.rip) >= ROLE_RUNTIME;
 }
 
 static void finish(int fatal_signal)
@@ -80,6 +121,7 @@ static void finish(int fatal_signal)
 const struct tool runtime_hooks = {
     .name = "runtimes",
     .object_loaded = object_loaded,
+    .code_reached = code_reached,
     .thread_named = thread_named,
     .after_syscall = after_syscall,
     .client_request = client_request,

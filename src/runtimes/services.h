@@ -23,6 +23,7 @@ enum collection_cause { CAUSE_ALLOCATION, CAUSE_REQUEST, CAUSE_START, CAUSE_LEAK
 /* In bytes; 0 where it is not known. */
 struct collection_figures {
     bool is_minor;
+    bool is_opaque; /* a thread of the runtime's own collected, and tells neither how nor why */
     size_t used_before, used_after, moved, heap;
 };
 

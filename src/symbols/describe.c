@@ -44,6 +44,8 @@ static frame_list *describe(code_ref ref)
     if (label) {
         set_name(&frame, label->name);
         frame.is_replaced = true;
+    } else if (!object) {
+        frame.function = generated_region_name(frame.address);
     }
     if (label || !object || !image_is_intact(object->image)) {
         ARRAY_PUSH(frames, frame);
@@ -66,7 +68,7 @@ const struct frame *symbols_describe(code_ref ref, size_t *count)
     symbols_lock();
     frame_list *frames = (frame_list *)map_get(&descriptions, ~ref);
     /* The JIT code map may have learnt of the address since. */
-    if (!frames || (!frames->items->function && !frames->items->object && generated_of(ref))) {
+    if (!frames || (!frames->items->linkage_name && !frames->items->object && generated_of(ref))) {
         frames = describe(ref);
         if (~ref)
             map_put(&descriptions, ~ref, (uint64_t)frames);
@@ -129,16 +131,6 @@ const char *symbols_data_name(guest_addr address, size_t *offset)
     return symbol->name;
 }
 
-guest_addr object_section(const struct object *object, const char *name, size_t *size)
-{
-    symbols_lock();
-    Elf64_Shdr *header = elf64_getshdr(find_section(object->image->elf, name));
-    symbols_unlock();
-    if (size)
-        *size = header ? header->sh_size : 0;
-    return header ? object->bias + header->sh_addr : 0;
-}
-
 const char *symbols_section_name(guest_addr address, struct object **object)
 {
     static const struct {
@@ -148,9 +140,9 @@ const char *symbols_section_name(guest_addr address, struct object **object)
     *object = symbols_object_at(address);
     if (!*object)
         return NULL;
-    for (size_t i = 0, size; i < COUNT_OF(names) && image_is_intact((*object)->image); i++) {
-        guest_addr start = object_section(*object, names[i].section, &size);
-        if (address - start < size)
+    for (size_t i = 0; i < COUNT_OF(names) && image_is_intact((*object)->image); i++) {
+        struct section section = object_section(*object, names[i].section);
+        if (address - section.address < section.size)
             return names[i].shown;
     }
     return NULL;

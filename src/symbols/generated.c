@@ -261,7 +261,42 @@ bool generated_defines_its_memory(guest_addr pc)
     return code && code->defines_its_memory;
 }
 
+bool code_is_generated(guest_addr pc)
+{
+    enum code_role role = symbols_role_at(pc);
+    return role == ROLE_NATIVE ? !object_of(code_ref_address(pc)) : role < ROLE_RUNTIME;
+}
+
 /* --- Describing. --- */
+
+static ARRAY(struct span) executable_regions;
+
+void generated_note_region(guest_addr start, size_t length)
+{
+    enum { RECENT = 64 };
+    symbols_lock();
+    /* A JIT commits its region piece by piece, and changes protections within it. */
+    size_t count = executable_regions.count;
+    struct span *region = NULL;
+    for (size_t i = count - MIN(count, RECENT); i < count && !region; i++)
+        if (executable_regions.items[i].start <= start && start <= executable_regions.items[i].end)
+            region = &executable_regions.items[i];
+    if (region)
+        region->end = MAX(region->end, start + length);
+    else
+        ARRAY_PUSH(&executable_regions, (struct span){.start = start, .end = start + length});
+    symbols_unlock();
+}
+
+const char *generated_region_name(guest_addr pc)
+{
+    for (size_t i = executable_regions.count; i-- > 0;) {
+        const struct span *region = &executable_regions.items[i];
+        if (region->start <= pc && pc < region->end)
+            return format_string("<JIT code in region %zu+0x%lx>", i + 1, pc - region->start);
+    }
+    return NULL;
+}
 
 static const struct source_place *place_at(const struct generated_code *code, size_t offset)
 {
@@ -281,6 +316,7 @@ static void set_source(struct frame *frame, const struct source_place *place)
     frame->function = frame->linkage_name = place->function;
     frame->object = place->module;
     frame->interpreter = place->interpreter;
+    frame->is_managed = true;
     frame->is_inlined = place->inlined_into;
     if (!place->path)
         return;

@@ -45,6 +45,7 @@ struct generated_code {
     bool allocates_for_program;
     /* Its language has no undefined values: what it reads outside the C heap counts as defined. */
     bool defines_its_memory;
+    bool is_described_by_guest; /* and not by a runtime, which knows better */
     /* For offsets that no line covers. NULL leaves the names to the object, and sets only the role. */
     const struct source_place *place;
     const struct code_line *lines; /* by rising offset; copied */
@@ -56,6 +57,17 @@ struct generated_code {
 void generated_add(const struct generated_code *code);
 /* Retires the ranges that overlap this one. The core does so for whatever the guest unmaps. */
 void generated_remove(guest_addr start, size_t length);
+
+/* Notes executable memory that holds no object. What has no name there is shown by its place in it. */
+void generated_note_region(guest_addr start, size_t length);
+/* Whether a JIT made the code at `pc`, as far as is known: it is managed, or lies in no object. */
+bool code_is_generated(guest_addr pc);
+
+typedef void code_visitor(guest_addr start, size_t size, const struct source_place *place,
+                          const struct code_line *lines, size_t line_count);
+/* Visits the functions of an ELF object that describes code where it lies, as a JIT gives one to a debugger.
+ * It changes the bytes, and passes over damage. */
+void read_jit_elf(char *bytes, size_t size, code_visitor *visit);
 
 /* The live range that holds `pc`, or NULL. */
 const struct generated_code *generated_at(guest_addr pc);

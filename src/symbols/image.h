@@ -75,6 +75,8 @@ void symbols_unlock(void);
 
 /* 0 unless the map has names for `pc`. Needs no lock. */
 code_ref generated_ref(guest_addr pc);
+/* For code that has no name. NULL outside the noted regions. */
+const char *generated_region_name(guest_addr pc);
 /* Says whether the map had any. */
 bool generated_add_frames(code_ref ref, frame_list *frames);
 

@@ -263,6 +263,20 @@ guest_addr object_export_slot(const struct object *object, const char *name)
     return 0;
 }
 
+struct section object_section(const struct object *object, const char *name)
+{
+    const struct image *image = object->image;
+    symbols_lock();
+    const Elf64_Shdr *header = elf64_getshdr(find_section(image->elf, name));
+    symbols_unlock();
+    if (header && header->sh_type == SHT_NOBITS)
+        return (struct section){object->bias + header->sh_addr, NULL, header->sh_size};
+    if (!header || header->sh_offset > image->size || header->sh_size > image->size - header->sh_offset)
+        return (struct section){0};
+    return (struct section){object->bias + header->sh_addr, (const uint8_t *)image->bytes + header->sh_offset,
+                            header->sh_size};
+}
+
 void object_for_each_function(struct object *object, void (*visit)(const struct function_symbol *, void *),
                               void *context)
 {

@@ -44,8 +44,14 @@ guest_addr object_export_slot(const struct object *object, const char *name);
 /* The address of the function or variable that those tables define under this name, or 0. It scans them. */
 guest_addr object_symbol(const struct object *object, const char *name);
 
-/* The address of the loaded section of this name, or 0. `size` may be NULL. */
-guest_addr object_section(const struct object *object, const char *name, size_t *size);
+struct section {
+    guest_addr address;
+    const uint8_t *bytes; /* as they are in the file; NULL if it has none */
+    size_t size;          /* 0 if there is no such section */
+};
+
+/* Read the bytes only as the object is loaded: its file may change later. */
+struct section object_section(const struct object *object, const char *name);
 
 /* Frames at exactly `pc` are shown as the function `name` (mangled; must last) in `object`, with no line. */
 void symbols_label(guest_addr pc, const char *name, struct object *object);
@@ -79,6 +85,7 @@ struct frame {
     unsigned line;
     unsigned offset;  /* from the start of the function that was not inlined */
     bool is_inlined;  /* into the next frame */
+    bool is_managed;  /* named by the JIT code map */
     bool is_replaced; /* named by symbols_label */
 };
 

@@ -129,8 +129,8 @@ static bool choose_interpreted(struct choice *choice, struct walk walk, size_t l
 {
     struct interpreter_walk *interpreter = &choice->interpreter;
     interpreter->pc = walk.pc;
-    interpreter->start = walk.inner_sp;
-    interpreter->end = walk_to_caller(&walk) ? walk.inner_sp : UINT64_MAX;
+    interpreter->start = align_up(walk.inner_sp, sizeof(guest_addr));
+    interpreter->end = walk_to_caller(&walk) ? align_up(walk.inner_sp, sizeof(guest_addr)) : UINT64_MAX;
     interpreter->frames = choice->frames + choice->count;
     interpreter->count = 0;
     interpreter->room = limit + choice->uncounted - choice->count;
@@ -250,7 +250,8 @@ static void remember(uint64_t fingerprint, uint64_t trace)
 
 static inline uint64_t add_interpreted(uint64_t sum, const struct vcpu *thread, uint64_t request)
 {
-    return hash_word(sum) + traces_fingerprinter(thread, request - ASK_INTERPRETER);
+    frame_fingerprinter *fingerprint = traces_fingerprinter;
+    return hash_word(sum) + (fingerprint ? fingerprint(thread, request - ASK_INTERPRETER) : 0);
 }
 
 __attribute__((noinline)) static trace_id find_or_walk(const struct vcpu *thread, guest_addr pc,
@@ -262,6 +263,8 @@ __attribute__((noinline)) static trace_id find_or_walk(const struct vcpu *thread
         if (!trace) {
             if (!walked.trace)
                 walked = walk_and_intern(thread, pc);
+            if (walked.first_interpreter != SIZE_MAX && !traces_fingerprinter)
+                return walked.trace;
             trace = !has_asked && walked.first_interpreter <= callers ? ASK_INTERPRETER + walked.first_room
                     : walked.callers > callers                        ? LOOK_DEEPER
                                                                       : walked.trace;

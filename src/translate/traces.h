@@ -49,7 +49,7 @@ typedef bool frame_interpreter(struct interpreter_walk *walk);
 typedef uint64_t frame_fingerprinter(const struct vcpu *thread, size_t room);
 /* Set before any code has that role. */
 extern frame_interpreter *traces_interpreter;
-extern frame_fingerprinter *traces_fingerprinter;
+extern frame_fingerprinter *traces_fingerprinter; /* if NULL, such stacks are walked every time */
 
 /* Call after symbols_unload has retired an object, and when the cache is emptied. */
 void traces_note_unload(void);

@@ -33,6 +33,20 @@ class Go(VigilTest):
             self.assertEqual(self.vigil(program, status=0).stdout, self.run_command(program).stdout)
             self.assertEqual(self.error_kinds(program), [])
 
+    def test_c_is_told_from_go_in_a_stripped_program(self):
+        source = """
+            package main
+
+            // #cgo CFLAGS: -O0 -w
+            // #include <stdio.h>
+            // static void use(void) { int unset[64]; if (unset[3] & 1) puts("odd"); }
+            import "C"
+
+            func main() { C.use() }
+        """
+        program = self.build(self.write("main.go", source), "-ldflags=-s")
+        self.assertEqual(self.error_kinds("--leak-check=no", program), ["UninitCondition"])
+
     def test_the_c_heap_is_still_checked(self):
         kinds = self.error_kinds("--show-leak-kinds=none", self.build(self.write("main.go", WITH_C)))
         self.assertEqual(kinds, ["InvalidRead", "UninitCondition"])

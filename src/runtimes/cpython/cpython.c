@@ -132,6 +132,8 @@ static uint64_t interpreted_fingerprint(const struct vcpu *thread, size_t room)
 const struct runtime cpython_runtime = {
     .name = "CPython",
     .recognises = recognises,
+    .lacks_gc_trace = true,
+    .lacks_gc_stress = true,
     .interpreted_frames = interpreted_frames,
     .interpreted_fingerprint = interpreted_fingerprint,
     .points_into_block = objects_own_stack,

@@ -134,6 +134,11 @@ static void instrument(struct builder *b)
         instrument_return(b, insn->form->imm_bytes ? (uint16_t)insn->imm : 0);
         return;
     }
+    if (is_stack_probe(insn, effects)) {
+        if (effects->flags_written)
+            define_flags(b);
+        return;
+    }
     if (b->entry != TO_STEPPED) {
         if (options.track_origins)
             name_red_zone(b);

@@ -1,6 +1,7 @@
 /* Keeps the stack below rsp undefined. A frame is painted once, when it dies, so making one costs nothing. */
 
 #include "base/options.h"
+#include "symbols/generated.h"
 #include "tools/memcheck/paint.h"
 #include "tools/memcheck/x86/instrumenting.h"
 #include "translate/traces.h"
@@ -125,6 +126,14 @@ bool is_stack_store(struct builder *b, struct mem guest)
     if (offset < 0)
         note_red_zone(b);
     return true;
+}
+
+bool is_stack_probe(const struct x86_insn *insn, const struct effects *effects)
+{
+    const struct x86_address *address = &insn->form->address;
+    return address->present && address->base == RSP && address->index == NO_GPR &&
+           insn->disp <= -(int64_t)PAGE_BYTES && !effects->gprs_written && !insn->form->writes_rsp &&
+           insn->form->flow == FLOW_PLAIN && code_is_generated(insn->pc);
 }
 
 void name_red_zone(struct builder *b)

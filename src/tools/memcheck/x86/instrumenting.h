@@ -105,6 +105,8 @@ void spill_vector(struct builder *b, unsigned reg, bool restore);
 
 /* Whether a store here needs no test, being to the live stack. If so, notes a store to the red zone. */
 bool is_stack_store(struct builder *b, struct mem guest);
+/* Whether a JIT touches the stack here, far below rsp, only to meet a guard page in time. */
+bool is_stack_probe(const struct x86_insn *insn, const struct effects *effects);
 /* Before a return: leaves for TO_SUSPECT if the red zone needs repainting, or repaints it. */
 void check_red_zone(struct builder *b, bool expected);
 /* Paints what the instruction kills, and follows rsp and rbp. */

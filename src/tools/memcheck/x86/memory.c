@@ -29,6 +29,9 @@ void report_access(struct step *step, guest_addr address, size_t size, bool is_w
 {
     if (is_collector(step) && (!is_write || address < ARENA_START))
         return;
+    /* A JIT probes the stack through any register, and rearranges frames below rsp. */
+    if (address >= vcpu.stack_floor && address < step->cpu->gpr[RSP] && code_is_generated(step->insn->pc))
+        return;
     if (step->trial) {
         step->trial->failed = true;
         return;
