@@ -36,10 +36,24 @@ static bool is_allocation_function(const struct frame *frame)
            starts_with(name, "operator new") || is_listed(frame, &options.alloc_fn);
 }
 
-/* Passes over the allocation functions, but keeps the outermost frame. Returns the frame that it stops at. */
-static const struct frame *find_start(struct site *site, const code_ref *refs, size_t count)
+/* Nearly every program allocates from within these, whose debug information is slow to unpack. */
+static bool is_inside_c_library(code_ref ref)
+{
+    guest_addr pc = code_ref_address(ref);
+    struct object *object = symbols_object_at(pc);
+    const char *soname = object ? object_soname(object) : "";
+    return (starts_with(soname, "libc.so") || starts_with(soname, "ld-linux")) &&
+           symbols_function_at(object, pc).start != pc;
+}
+
+/* Passes over the allocation functions, but keeps the outermost frame. False if it stops at an ignored one.
+ */
+static bool find_start(struct site *site, const code_ref *refs, size_t count)
 {
     for (;; site->first_frame++) {
+        if (!options.alloc_fn.count && !options.ignore_fn.count && site->first_frame &&
+            is_inside_c_library(refs[site->first_frame]))
+            return true;
         size_t inlined;
         const struct frame *frames = symbols_describe(refs[site->first_frame], &inlined);
         bool is_last = site->first_frame + 1UL == count;
@@ -49,7 +63,7 @@ static const struct frame *find_start(struct site *site, const code_ref *refs, s
             first--;
         if (first < inlined || is_last) {
             site->first_inlined = MIN(first, inlined - 1);
-            return &frames[site->first_inlined];
+            return !is_listed(&frames[site->first_inlined], &options.ignore_fn);
         }
     }
 }
@@ -76,9 +90,9 @@ trace_id site_find(trace_id trace)
     if (!site->same_as) {
         size_t count;
         const code_ref *refs = trace_frames(trace, &count);
-        const struct frame *start = find_start(site, refs, count);
+        bool is_counted = find_start(site, refs, count);
         site->depth = MIN(count - site->first_frame, (size_t)options.depth);
-        site->same_as = is_listed(start, &options.ignore_fn) ? IGNORED : first_with_same_frames(trace);
+        site->same_as = is_counted ? first_with_same_frames(trace) : IGNORED;
     }
     return site->same_as == IGNORED ? 0 : site->same_as;
 }

@@ -32,6 +32,21 @@ struct place {
     bool ends_stack;
 };
 
+/* The line that calls main is not worth unpacking the C library's debug information for. */
+static frame_list frames_at(code_ref ref)
+{
+    struct frame frame = {.address = code_ref_address(ref)};
+    struct object *object = symbols_object_at(frame.address);
+    frame.linkage_name = object ? symbols_function_at(object, frame.address).name : NULL;
+    if (options.show_below_main || !is_below_main(&frame))
+        return stack_shown(&ref, 1);
+    frame.function = BELOW_MAIN;
+    frame.object = object_path(object);
+    frame_list frames = {0};
+    ARRAY_PUSH(&frames, frame);
+    return frames;
+}
+
 static const struct place *place_of(code_ref ref)
 {
     static struct map places;
@@ -40,7 +55,7 @@ static const struct place *place_of(code_ref ref)
         return place;
     place = allocate(sizeof *place);
     map_put(&places, ~ref, (uint64_t)place);
-    frame_list frames = stack_shown(&ref, 1);
+    frame_list frames = frames_at(ref);
     for (size_t i = 0; i < frames.count; i++) {
         struct text line = {0};
         text_format(&line, "0x%lX: ", frames.items[i].address);

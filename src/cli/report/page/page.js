@@ -88,11 +88,10 @@ function drawChart(element, profile, choose) {
         stepPlot: true,
         fillAlpha: 0.3,
         includeZero: true,
-        labelsKMG2: true,
         gridLineColor: "#e8ebf0",
         axes: {
             x: { valueFormatter: timeText, axisLabelFormatter: timeText, pixelsPerLabel: 110 },
-            y: { valueFormatter: bytes, axisLabelFormatter: bytes, axisLabelWidth: 70 },
+            y: { valueFormatter: bytes, axisLabelFormatter: bytes, axisLabelWidth: 70, labelsKMG2: true },
         },
         clickCallback: (_, at) => choose(at),
         underlayCallback(canvas, area, chart) {
