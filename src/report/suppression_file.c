@@ -12,7 +12,7 @@
 /* Addr and Value take a size. */
 static const char kinds[] =
     "Cond|Jump|Param|Free|Overlap|Leak|User|CoreMem|Mempool|FishyValue|ReallocZero|"
-    "BadAlign|BadSize|UnsafeZeroSize|SizeMismatch|AlignMismatch|FdBadClose|FdNotClosed|FdBadUse";
+    "BadAlign|BadSize|UnsafeZeroSize|SizeMismatch|AlignMismatch|FdBadClose|FdNotClosed|FdBadUse|Delegate";
 
 struct reader {
     const char *path;

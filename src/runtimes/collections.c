@@ -168,7 +168,8 @@ void collections_finish(void)
         if (point->has_collected)
             continue;
         char *cause = is_at_allocation(point) ? format_string("there were %lu allocations", allocations)
-                      : point->has_matched    ? format_string("it was entered %lu times", point->arrivals)
+                      : point->has_matched    ? format_string("it was entered %lu time%s", point->arrivals,
+                                                           point->arrivals == 1 ? "" : "s")
                                            : copy_string("no function of that name was loaded or compiled");
         log_line("Warning: --gc-at=%s forced no collection: %s.", options.gc_at.items[i], cause);
         free(cause);

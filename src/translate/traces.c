@@ -145,13 +145,24 @@ static bool choose_interpreted(struct choice *choice, struct walk walk, size_t l
     return true;
 }
 
+/* A JIT may enter a finally clause by a call within its method. */
+static bool called_part_of_itself(const struct choice *choice, code_ref ref)
+{
+    const struct generated_code *code = generated_at(code_ref_address(ref));
+    if (!code || !choice->count || generated_of(choice->frames[choice->count - 1]) != code)
+        return false;
+    guest_addr target = direct_call_target(code->start, code_ref_address(ref) + 1);
+    return target > code->start && target < code->start + code->size;
+}
+
 static void choose_frame(struct choice *choice, const struct walk *walk, size_t limit)
 {
     code_ref ref = symbols_ref(walk->pc);
     enum code_role role = symbols_role(ref);
     bool is_innermost = !choice->count && !choice->last_seen;
     choice->last_seen = ref;
-    if (role == ROLE_AGENT || (role == ROLE_INTERPRETER && choose_interpreted(choice, *walk, limit)))
+    if (role == ROLE_AGENT || (role == ROLE_MANAGED && called_part_of_itself(choice, ref)) ||
+        (role == ROLE_INTERPRETER && choose_interpreted(choice, *walk, limit)))
         return;
     if (role <= ROLE_MANAGED || role == ROLE_INTERPRETER || is_innermost || options.show_runtime) {
         choice->frames[choice->count] = ref;

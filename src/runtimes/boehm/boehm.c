@@ -195,11 +195,20 @@ static bool recognises(struct object *object)
     return true;
 }
 
+/* The collector finds the bounds of the program's data by reading until it faults. */
+static bool expects_fault(void)
+{
+    return symbols_role_at(vcpu.cpu.rip) == ROLE_COLLECTOR && !thread_is_collecting;
+}
+
 static bool collect(void)
 {
     uint64_t collected;
     return collect_function && guest_call_anywhere(collect_function, NULL, &collected) && (uint8_t)collected;
 }
 
-const struct runtime boehm_runtime = {
-    .name = "libgc", .recognises = recognises, .describes_address = describes_address, .collect = collect};
+const struct runtime boehm_runtime = {.name = "libgc",
+                                      .recognises = recognises,
+                                      .describes_address = describes_address,
+                                      .expects_fault = expects_fault,
+                                      .collect = collect};

@@ -38,10 +38,13 @@ static void set_accessible(guest_addr start, size_t size, bool is_accessible)
         shadow_set_no_access(start, size);
 }
 
-/* An undefined word is no root. */
+/* An undefined word is no root. The others stay as they are, since the collector may know them to be 0. */
 static void forget_garbage(guest_addr start, size_t size)
 {
-    shadow_set_undefined(start, size, 0);
+    guest_addr end = start + mapped_length(start, size, PROT_READ);
+    for (guest_addr at = align_up(start, sizeof at); at + sizeof at <= end; at += sizeof at)
+        if (*(const guest_addr *)guest_pointer(at) - ARENA_START < GUEST_END - ARENA_START)
+            shadow_set_undefined(at, sizeof at, 0);
 }
 
 static const struct instrumenter *init(void)

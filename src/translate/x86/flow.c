@@ -370,3 +370,14 @@ void build_prologue(struct builder *b)
         instrumenter->arrived(b, block->transfer != TO_JUMP_DOOR);
     give_back(b, EVERYTHING);
 }
+
+guest_addr direct_call_target(guest_addr start, guest_addr end)
+{
+    enum { CALL_OPCODE = 0xe8, CALL_BYTES = 5 };
+    const uint8_t *bytes = guest_pointer(end - CALL_BYTES);
+    if (end - start < CALL_BYTES || bytes[0] != CALL_OPCODE)
+        return 0;
+    int32_t distance;
+    memcpy(&distance, bytes + 1, sizeof distance);
+    return end + distance;
+}

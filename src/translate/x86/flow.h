@@ -27,3 +27,7 @@ void build_prologue(struct builder *b);
 const uint8_t *lasting_landing(guest_addr return_address, bool inert);
 guest_addr landing_address(const uint8_t *landing);
 bool landing_is_inert(const uint8_t *landing);
+
+/* Where the direct call that ends at `end` leads, or 0. The guest's bytes from `start` on must be readable.
+ */
+guest_addr direct_call_target(guest_addr start, guest_addr end);

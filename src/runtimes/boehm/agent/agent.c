@@ -120,6 +120,8 @@ LEAVES_NO_COPY static void *allocate(allocator *real, size_t size, size_t second
 {
     if (vigil_is_inner_call(caller))
         return real(size, second);
+    if (!has_started)
+        __wrap_GC_init();
     if (wishes & WANTS_ALLOCATIONS && vigil_collection_is_due()) {
         vigil_collect();
         vigil_set_cause(CAUSE_ALLOCATION);

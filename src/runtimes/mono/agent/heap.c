@@ -76,13 +76,32 @@ static void tell_boehm_garbage(void)
         }
 }
 
-static int add_size(struct mono_object *object, struct mono_class *klass, uintptr_t size, uintptr_t count,
-                    struct mono_object **references, uintptr_t *offsets, void *sum)
+/* SGen clears its older generation as it sweeps, but its nursery only as it reuses it. This is the part of
+ * the nursery that a walk has yet to reach. */
+static struct section nursery;
+
+/* The nursery is aligned to its size, which is a power of two. */
+static void find_nursery(void)
+{
+    uintptr_t inside = (uintptr_t)mono_string_new(mono_get_root_domain(), "new"), size = 1 << 16;
+    while (!mono_gc_get_generation((void *)inside) && !mono_gc_get_generation((void *)(inside ^ size)))
+        size *= 2;
+    if (!mono_gc_get_generation((void *)inside))
+        nursery = (struct section){(char *)(inside & -size), (char *)(inside & -size) + size};
+}
+
+static int visit_live_object(struct mono_object *object, struct mono_class *klass, uintptr_t size,
+                             uintptr_t count, struct mono_object **references, uintptr_t *offsets, void *sum)
 {
     (void)klass, (void)count, (void)references, (void)offsets;
     if (wishes & WANTS_DEATHS)
         vigil_object_survived(object);
     *(size_t *)sum += size;
+    char *start = (char *)object;
+    if (start >= nursery.start && start < nursery.end) {
+        vigil_garbage(nursery.start, start - nursery.start);
+        nursery.start = start + size;
+    }
     return 0;
 }
 
@@ -114,13 +133,16 @@ static void on_boehm_event(enum gc_event event)
     }
 }
 
-/* A walk also makes SGen sweep up and clear its garbage. */
 static void before_sgen_resumes(void)
 {
     vigil_pause_ends();
     find_dead_delegates();
     if (!figures.is_minor && (wishes & (WANTS_SIZES | WANTS_DEATHS) || is_ending))
-        mono_gc_walk_heap(0, add_size, &figures.used_after);
+        mono_gc_walk_heap(0, visit_live_object, &figures.used_after);
+    if (!figures.is_minor && nursery.start < nursery.end) {
+        vigil_garbage(nursery.start, nursery.end - nursery.start);
+        nursery.end = NULL;
+    }
     if (wishes & WANTS_DEATHS)
         vigil_objects_collected(figures.is_minor);
 }
@@ -205,6 +227,9 @@ static void on_shutdown(void *context)
 {
     (void)context;
     if (wishes & (WANTS_GARBAGE | WANTS_DEATHS) && program_has_started) {
+        program_has_started = false;
+        if (wishes & WANTS_GARBAGE && !is_boehm())
+            find_nursery();
         is_ending = wishes & WANTS_GARBAGE;
         collect(mono_gc_max_generation(), CAUSE_LEAK_CHECK);
         is_ending = false;

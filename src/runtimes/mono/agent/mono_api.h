@@ -97,6 +97,8 @@ AGENT_OPTIONAL struct mono_location *mono_debug_method_lookup_location(struct mo
                                                                        int il_offset);
 void mono_debug_free_source_location(struct mono_location *location);
 
+struct mono_object *mono_string_new(struct mono_domain *domain, const char *text);
+int mono_gc_get_generation(struct mono_object *object);
 int mono_gc_max_generation(void);
 int64_t mono_gc_get_heap_size(void);
 int mono_gc_walk_heap(int flags,
