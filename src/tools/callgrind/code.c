@@ -132,7 +132,7 @@ static uint64_t hash_run(const struct function *function, const struct instructi
     uint64_t hash = hash_word(list->ref) + function->number;
     for (const struct instruction *each = list; each < list + count; each++)
         hash = hash_word(hash ^ ((uint64_t)each->jump_distance << 32 | each->length << 24 |
-                                 each->reads << 16 | each->writes << 8 | each->jump << 3 |
+                                 each->reads << 16 | each->writes << 8 | each->jump << 4 | each->is_call << 3 |
                                  each->is_branch << 2 | each->is_indirect << 1 | each->locks_bus));
     return hash | 1;
 }
@@ -144,7 +144,7 @@ const struct run *run_of(struct function *function, const struct instruction *li
     struct run *run = (struct run *)map_get(&runs, key);
     if (!run) {
         run = allocate(sizeof *run);
-        *run = (struct run){function->runs, take(&slot_count, 1, PLANE_SLOTS),
+        *run = (struct run){function->runs, take(&slot_count, 1 + list[count - 1].is_call, PLANE_SLOTS),
                             take(&instruction_count, count, MAX_INSTRUCTIONS), count};
         memcpy(&instructions[run->first], list, count * sizeof *list);
         function->runs = run;

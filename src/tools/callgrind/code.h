@@ -37,12 +37,12 @@ struct instruction {
     int32_t jump_distance;
     uint8_t length, reads, writes;
     uint8_t jump; /* enum jump_kind, within the function */
-    bool is_branch, is_indirect, locks_bus;
+    bool is_call, is_branch, is_indirect, locks_bus;
 };
 
 struct run {
     struct run *next;
-    uint32_t slot;
+    uint32_t slot; /* if it ends in a call, the next one is the recorder's hint */
     uint32_t first, count; /* in `instructions` */
 };
 

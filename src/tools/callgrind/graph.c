@@ -10,16 +10,31 @@
 
 /* A function's contexts past MAX_PLANES have their costs as a whole, and not by line. */
 enum { MAX_PLANES = 4096, FIRST_BUCKET_COUNT = 256, MOST_CALLERS = 500 };
+enum { CACHE_LINE = 64, MOST_ROOM_BYTES = 1 << 20, NEVER_OPEN = 1 << 30 };
 
 static uint64_t *new_plane(void)
 {
     return reserve_pages(0, PLANE_BYTES, PROT_READ | PROT_WRITE);
 }
 
-static struct arc *new_arc(const struct arc *model)
+/* Zeroed memory, in which the byte at `aligned_offset` is so aligned. */
+static void *take_room(struct ledger *ledger, size_t bytes, size_t aligned_offset, size_t alignment)
 {
-    struct arc *arc = allocate(sizeof *arc + events.count * sizeof *arc->cost);
+    if ((size_t)(ledger->room_end - ledger->room) < bytes + alignment) {
+        size_t more = MIN(PAGE_BYTES + ledger->arc_count * bytes, MOST_ROOM_BYTES);
+        ledger->room = allocate(more);
+        ledger->room_end = ledger->room + more;
+    }
+    char *start = (char *)align_up((uintptr_t)ledger->room + aligned_offset, alignment) - aligned_offset;
+    ledger->room = start + bytes;
+    return start;
+}
+
+static struct arc *new_arc(struct ledger *ledger, const struct arc *model)
+{
+    struct arc *arc = take_room(ledger, sizeof *arc + events.count * sizeof *arc->cost, offsetof(struct arc, caller), CACHE_LINE);
     *arc = *model;
+    arc->counters = arc->callee->counters ? arc->callee->counters : ledger->spare_plane;
     return arc;
 }
 
@@ -32,12 +47,11 @@ struct ledger *ledger_make(unsigned thread_id)
         .spare_plane = new_plane(),
         .buckets = allocate(FIRST_BUCKET_COUNT * sizeof *ledger->buckets),
         .bucket_count = FIRST_BUCKET_COUNT,
-        .root = new_arc(
-            &(struct arc){.callee = root, .activity = allocate(sizeof(struct activity)), .is_special = true}),
     };
     /* Without a call graph the thread never leaves the root. */
     if (!events.has_call_graph)
         root->counters = ledger_plane(ledger, 0);
+    ledger->root = new_arc(ledger, &(struct arc){.callee = root, .activity = allocate(sizeof(struct activity)), .is_special = true});
     return ledger;
 }
 
@@ -81,7 +95,7 @@ static struct activity *activity_of(uint32_t function)
     struct map *activities = &recorder.ledger->activities;
     struct activity *activity = (struct activity *)map_get(activities, function);
     if (!activity) {
-        activity = allocate(sizeof *activity);
+        activity = take_room(recorder.ledger, sizeof *activity, 0, sizeof *activity);
         map_put(activities, function, (uint64_t)activity);
     }
     return activity;
@@ -113,7 +127,7 @@ static struct context *intern_context(const struct context *model, struct functi
 
 static struct context *hosted_context(struct function *function, uint32_t running, uint32_t site)
 {
-    struct context *caller = recorder.context;
+    struct context *caller = recorder.top->context;
     return intern_context(&(struct context){.function = function,
                                             .running = running,
                                             .host = caller->host ? caller->host : caller,
@@ -125,9 +139,9 @@ static struct context *own_context(struct function *function, uint32_t running, 
 {
     struct function *callers[MOST_CALLERS], *inner = function;
     unsigned count = 0, most = MIN(function->most_callers, MOST_CALLERS);
-    for (struct open_call *call = recorder.top; count < most && call->arc->callee->function;
+    for (struct open_call *call = recorder.top; count < most && call->context->function;
          call = call_at(call, -1, events.count)) {
-        const struct context *caller = call->arc->callee;
+        const struct context *caller = call->context;
         if (!caller->host && (caller->function != inner || !options.skip_direct_rec))
             inner = callers[count++] = caller->function;
     }
@@ -160,7 +174,7 @@ static void grow_buckets(struct ledger *ledger)
 
 static struct arc *intern_arc(struct arc *model)
 {
-    model->caller = recorder.context;
+    model->caller = recorder.top->context;
     struct arc *arc =
         recorder.buckets[arc_hash(model->caller, model->site, model->function) & recorder.bucket_mask];
     for (; arc; arc = arc->next)
@@ -168,7 +182,7 @@ static struct arc *intern_arc(struct arc *model)
             return arc;
     if (++recorder.ledger->arc_count > recorder.ledger->bucket_count / 2)
         grow_buckets(recorder.ledger);
-    arc = new_arc(model);
+    arc = new_arc(recorder.ledger, model);
     insert_arc(arc, NULL);
     return arc;
 }
@@ -176,7 +190,7 @@ static struct arc *intern_arc(struct arc *model)
 struct arc *arc_to_function(uint32_t site, struct function *function)
 {
     struct activity *activity = activity_of(function->number);
-    struct context *caller = recorder.context->host ? recorder.context->host : recorder.context;
+    struct context *caller = recorder.top->context->host ? recorder.top->context->host : recorder.top->context;
     bool is_interpreted = function->is_managed && function->start == function->end && function->entry;
     uint32_t running = is_interpreted ? recorder.running : function->number;
     struct arc arc = {
@@ -192,6 +206,10 @@ struct arc *arc_to_function(uint32_t site, struct function *function)
     /* The caller's context may not tell as many callers apart as the callee's needs. */
     bool needs_stack = caller->function && function->most_callers > caller->function->most_callers + 1;
     arc.is_special = function->actions || function->hands_over || needs_stack;
+    if (arc.is_special || running != function->number) {
+        arc.least_open = NEVER_OPEN;
+        arc.open_span = 0;
+    }
     function->was_called = true;
     return intern_arc(&arc);
 }
@@ -201,5 +219,5 @@ struct arc *arc_to_line(uint32_t site)
     return intern_arc(
         &(struct arc){.site = site,
                       .activity = recorder.ledger->root->activity,
-                      .callee = hosted_context(recorder.context->function, recorder.running, site)});
+                      .callee = hosted_context(recorder.top->context->function, recorder.running, site)});
 }

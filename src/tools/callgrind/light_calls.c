@@ -1,23 +1,32 @@
 /* The usual calls, jumps and returns: those along a known arc that has nothing special. */
 #include "tools/callgrind/recorder.h"
 
-LIGHT_INLINE bool follow_known_arc(unsigned count)
+LIGHT_INLINE bool fits(const struct arc *arc, const struct context *caller)
 {
-    struct context *caller = recorder.context;
-    uint32_t site = recorder.site, function = recorder.target;
-    struct arc *arc = recorder.buckets[arc_hash(caller, site, function) & recorder.bucket_mask];
-    while (arc && UNLIKELY(arc->caller != caller || arc->site != site || arc->function != function ||
-                           arc->activity->open_calls - arc->least_open > arc->open_span))
-        arc = arc->next;
-    if (UNLIKELY(!arc || arc->is_special || recorder.top == recorder.last))
+    return arc->caller == caller && arc->site == recorder.site && arc->function == recorder.target &&
+           arc->activity->open_calls - arc->least_open <= arc->open_span;
+}
+
+LIGHT_INLINE bool follow_known_arc(struct open_call *top, struct arc **hint, unsigned count)
+{
+    struct arc *arc = *hint;
+    if (UNLIKELY(!arc || !fits(arc, top->context))) {
+        arc = recorder.buckets[arc_hash(top->context, recorder.site, recorder.target) & recorder.bucket_mask];
+        while (arc && !fits(arc, top->context))
+            arc = arc->next;
+        if (!arc)
+            return false;
+        *hint = arc;
+    }
+    if (UNLIKELY(top == recorder.last))
         return false;
-    push_call(arc, (uintptr_t)vcpu.call_top, count);
+    push_call(call_at(top, 1, count), arc, arc->function, (uintptr_t)vcpu.call_top, count);
     return true;
 }
 
 LIGHT_INLINE void record_call(unsigned count)
 {
-    if (!follow_known_arc(count))
+    if (UNLIKELY(!follow_known_arc(recorder.top, (struct arc **)&recorder.counters[recorder.hint], count)))
         call_from_light(recorder_call);
 }
 
@@ -25,23 +34,21 @@ LIGHT_INLINE void record_call(unsigned count)
 LIGHT_INLINE void record_jump(unsigned count)
 {
     uintptr_t depth = (uintptr_t)vcpu.call_top;
-    if (recorder.top->depth != depth || recorder.top->arc->is_special ||
-        call_at(recorder.top, 1 - MAX_JUMP_CHAIN, count)->depth == depth || !follow_known_arc(count))
+    struct open_call *top = recorder.top;
+    if (UNLIKELY(top->depth != depth || top->is_special || call_at(top, 1 - MAX_JUMP_CHAIN, count)->depth == depth ||
+        !follow_known_arc(top, &top->arc->onward, count)))
         call_from_light(recorder_jump);
 }
 
 LIGHT_INLINE void record_return(unsigned count)
 {
     uintptr_t depth = (uintptr_t)vcpu.call_top;
-    struct context *context = recorder.context;
-    while (recorder.top->depth >= depth) {
-        if (UNLIKELY(recorder.top->arc->is_special)) {
-            call_from_light(recorder_return);
-            return;
-        }
-        context = pop_call(count);
-    }
-    switch_context(context);
+    struct open_call *top = recorder.top;
+    while (top->depth >= depth && LIKELY(!top->is_special))
+        top = pop_call(top, count);
+    make_top(top, top->running, top->counters);
+    if (UNLIKELY(top->depth >= depth))
+        call_from_light(recorder_return);
 }
 
 #define DEFINE_RECORDERS(name, count)                                                                        \

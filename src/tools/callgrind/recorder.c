@@ -40,6 +40,17 @@ static void make_room(size_t calls)
     recorder.last = call_at(recorder.first, (ptrdiff_t)calls, events.count);
 }
 
+static void open_at(struct open_call *call, struct arc *arc, uintptr_t depth)
+{
+    push_call(call, arc, arc->callee->running, depth, events.count);
+    call->is_special = arc->is_special;
+}
+
+static void go_on_in(struct open_call *call)
+{
+    make_top(call, call->running, call->counters);
+}
+
 static bool collects_at_start(void)
 {
     return !events.has_call_graph || options.collect_atstart;
@@ -60,12 +71,11 @@ struct ledger *recorder_start(unsigned thread_id)
         .bucket_mask = ledger->bucket_count - 1,
         .is_collecting = collects_at_start(),
         .now = collects_at_start() ? recorder.clock : recorder.frozen,
+        .spare_plane = ledger->spare_plane,
         .ledger = ledger,
     };
     make_room(FIRST_CALLS);
-    memset(recorder.first, 0, recorder.call_bytes);
-    recorder.first->arc = ledger->root;
-    switch_context(ledger->root->callee);
+    open_at(recorder.first, ledger->root, 0);
     ledger->recorder = &recorder;
     return ledger;
 }
@@ -99,7 +109,7 @@ void recorder_set_collecting(bool on)
     copy_cost(now, recorder.now);
     recorder.now = now;
     recorder.is_collecting = on;
-    switch_context(recorder.context);
+    go_on_in(recorder.top);
 }
 
 void recorder_for_each_call(struct recorder *stopped,
@@ -109,7 +119,7 @@ void recorder_for_each_call(struct recorder *stopped,
     size_t handlers = stopped->interruptions.count;
     for (struct open_call *call = stopped->top; call > stopped->first;
          call = call_at(call, -1, events.count)) {
-        if (call->arc->callee->function)
+        if (call->context->function)
             visit(call, now, context);
         else
             now = stopped->interruptions.items[--handlers].clock;
@@ -142,14 +152,14 @@ void recorder_add(uint32_t instruction, enum event event, uint64_t amount)
 void recorder_note_jump(uint32_t site, guest_addr target)
 {
     const struct function *function = &functions[recorder.running];
-    if (recorder.counters != recorder.context->counters || target < function->start ||
+    if (recorder.counters != recorder.top->context->counters || target < function->start ||
         target >= function->end)
         return;
-    uint64_t key = hash_word(hash_word((uint64_t)recorder.context ^ (uint64_t)site << 36) ^ target) | 1;
+    uint64_t key = hash_word(hash_word((uint64_t)recorder.top->context ^ (uint64_t)site << 36) ^ target) | 1;
     struct indirect_jump *jump = (struct indirect_jump *)map_get(&recorder.ledger->jumps, key);
     if (!jump) {
         jump = allocate(sizeof *jump);
-        *jump = (struct indirect_jump){recorder.context, site, symbols_ref(target), 0};
+        *jump = (struct indirect_jump){recorder.top->context, site, symbols_ref(target), 0};
         map_put(&recorder.ledger->jumps, key, (uint64_t)jump);
     }
     jump->count++;
@@ -170,7 +180,7 @@ static void push(struct arc *arc, uintptr_t depth)
 {
     if (recorder.top == recorder.last)
         make_room(offset_of(&recorder, recorder.top) / recorder.call_bytes * 2);
-    push_call(arc, depth, events.count);
+    open_at(call_at(recorder.top, 1, events.count), arc, depth);
 }
 
 /* A call that is not `is_new` was open already, on a stack that is now resumed. */
@@ -199,8 +209,7 @@ static void push_handler_root(uintptr_t depth)
 static void leave(bool has_ended)
 {
     const struct arc *arc = recorder.top->arc;
-    pop_call(events.count);
-    switch_context(recorder.top->arc->callee);
+    go_on_in(pop_call(recorder.top, events.count));
     if (arc == recorder.ledger->root) {
         const struct interruption *interruption =
             &recorder.interruptions.items[--recorder.interruptions.count];
@@ -238,7 +247,7 @@ void recorder_return(void)
 static bool return_to(uint32_t function, uintptr_t depth)
 {
     struct open_call *call = recorder.top;
-    while (call->depth == depth && call->arc->callee->running != function)
+    while (call->depth == depth && call->running != function)
         call = call_at(call, -1, events.count);
     if (call->depth != depth)
         return false;

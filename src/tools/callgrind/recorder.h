@@ -33,22 +33,29 @@ struct activity {
     struct context *contexts; /* the newest first */
 };
 
+/* From `caller` to the first cost it is one cache line, which is all that a usual call touches. */
 struct arc {
-    struct arc *next; /* in its bucket */
-    struct context *caller;
-    uint32_t site, function; /* an instruction's number, and the callee's */
-    /* It serves calls made while open_calls - least_open <= open_span. */
-    uint32_t least_open, open_span;
+    struct arc *next;   /* in its bucket */
+    struct arc *onward; /* that of the latest jump from its callee */
+    bool is_special;    /* it needs more than push_call and pop_call */
+    struct context *caller, *callee;
+    uint64_t *counters; /* the callee's, or the spare plane */
     struct activity *activity;
-    struct context *callee;
-    bool is_special; /* it needs more than push_call and pop_call */
+    uint32_t site, function; /* an instruction's number, and the callee's */
+    /* The light code may follow it while open_calls - least_open <= open_span, which for some is never. */
+    uint32_t least_open, open_span;
     uint64_t calls;
     uint64_t cost[];
 };
 
+/* It repeats what its arc tells, so that a return to it need not look there. */
 struct open_call {
     uintptr_t depth; /* vcpu.call_top */
     struct arc *arc;
+    struct context *context;
+    uint64_t *counters;
+    uint32_t running;
+    bool is_special;
     uint64_t start[];
 };
 
@@ -75,6 +82,7 @@ struct ledger {
     size_t bucket_count, arc_count;
     struct map activities, contexts, jumps;
     struct arc *root;
+    char *room, *room_end; /* for arcs and activities */
 };
 
 struct recorder {
@@ -82,14 +90,15 @@ struct recorder {
     uint64_t *counters;
     uint32_t running;
     uint32_t site, target; /* of the call or jump under way: an instruction's number and a function's */
+    uint32_t hint; /* for a call: the slot that holds the arc of its site's latest */
     uint64_t clock[EVENT_COUNT];
 
-    struct context *context;
     struct open_call *top, *last, *first; /* `first` is the root, and there is room up to `last` */
     size_t call_bytes;
     struct arc **buckets;
     size_t bucket_mask;
     bool is_collecting;
+    uint64_t *spare_plane;
     const uint64_t *now; /* `clock`, or `frozen` while not collecting */
     uint64_t frozen[EVENT_COUNT];
     ARRAY(struct interruption) interruptions;
@@ -159,38 +168,40 @@ LIGHT_INLINE size_t arc_hash(const struct context *caller, uint32_t site, uint32
     return ((uintptr_t)caller + site + ((uint64_t)function << 20)) * 0x9e3779b97f4a7c15U >> 36;
 }
 
-LIGHT_INLINE void switch_context(struct context *context)
+/* Lets the code of the call count. */
+LIGHT_INLINE void make_top(struct open_call *call, uint32_t running, uint64_t *counters)
 {
-    recorder.context = context;
-    recorder.running = context->running;
-    recorder.counters =
-        recorder.is_collecting && context->counters ? context->counters : recorder.ledger->spare_plane;
+    recorder.top = call;
+    recorder.running = running;
+    recorder.counters = LIKELY(recorder.is_collecting) ? counters : recorder.spare_plane;
 }
 
-LIGHT_INLINE void push_call(struct arc *arc, uintptr_t depth, unsigned count)
+LIGHT_INLINE void push_call(struct open_call *call, struct arc *arc, uint32_t running, uintptr_t depth, unsigned count)
 {
-    struct open_call *call = recorder.top = call_at(recorder.top, 1, count);
+    uint64_t *counters = arc->counters;
     call->depth = depth;
     call->arc = arc;
+    call->context = arc->callee;
+    call->counters = counters;
+    call->running = running;
+    call->is_special = false;
+    make_top(call, running, counters);
     const uint64_t *now = recorder.now;
     for (unsigned i = 0; i < count; i++)
         call->start[i] = now[i];
     arc->activity->open_calls++;
     arc->calls += recorder.is_collecting;
-    switch_context(arc->callee);
 }
 
-/* The caller switches to the context that it returns. */
-LIGHT_INLINE struct context *pop_call(unsigned count)
+/* Returns the call below, for make_top. */
+LIGHT_INLINE struct open_call *pop_call(struct open_call *call, unsigned count)
 {
-    struct open_call *call = recorder.top;
     struct arc *arc = call->arc;
     const uint64_t *now = recorder.now;
     for (unsigned i = 0; i < count; i++)
         arc->cost[i] += now[i] - call->start[i];
     arc->activity->open_calls--;
-    recorder.top = call_at(call, -1, count);
-    return arc->caller;
+    return call_at(call, -1, count);
 }
 
 /* A chain of jumps is cut here, since it may be a loop. */

@@ -85,6 +85,7 @@ struct instruction describe_instruction(const struct x86_insn *insn, const struc
     struct instruction described = {
         .ref = function->entry - function->start + insn->pc,
         .length = form->length,
+        .is_call = form->flow == FLOW_CALL || form->flow == FLOW_CALL_INDIRECT,
         .is_branch = form->flow == FLOW_BRANCH || form->flow == FLOW_LOOP,
         .is_indirect = form->flow == FLOW_JUMP_INDIRECT || form->flow == FLOW_CALL_INDIRECT,
         .locks_bus = locks_bus(form),

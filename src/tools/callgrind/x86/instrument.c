@@ -10,7 +10,7 @@ PER_THREAD uint32_t syscall_instruction;
 
 /* Of the block that is being built. */
 static struct function *function;
-static uint32_t instruction;
+static uint32_t instruction, slot;
 
 static const struct call_recorders *recorders(void)
 {
@@ -97,6 +97,7 @@ static void start_run(struct builder *b)
            continues_run(&b->now[count - 1], &b->now[count]));
     const struct run *run = run_of(function, list, count);
     instruction = run->first;
+    slot = run->slot;
 
     enum gpr base = b->entry == TO_SINGLE ? NO_GPR : dead_register(b->now, count);
     if (base == NO_GPR)
@@ -183,6 +184,9 @@ static void follow_transfer(struct builder *b)
     switch (insn->form->flow) {
     case FLOW_CALL:
     case FLOW_CALL_INDIRECT:
+        emit_store_constant(b->code, 4, mem_thread(&recorder.hint), (int32_t)slot + 1);
+        store_site(b);
+        break;
     case FLOW_JUMP_INDIRECT:
         store_site(b);
         break;
@@ -253,11 +257,10 @@ static void finished(struct builder *b)
     if (!instrumenting)
         return;
     const struct x86_insn *insn = &b->now->insn;
-    bool is_call = insn->form->flow == FLOW_CALL || insn->form->flow == FLOW_CALL_INDIRECT;
     b->flags_live = b->now->flags_live_after || insn->form->flow != FLOW_PLAIN;
     if (repeats(insn->form))
         build_repeat_end(b);
-    if (!--b->counted_ahead && events.has_call_graph && !is_call)
+    if (!--b->counted_ahead && events.has_call_graph && !instructions[instruction].is_call)
         build_crossing(b, ALWAYS, insn->pc + insn->form->length);
     instruction++;
 }
