@@ -10,8 +10,10 @@ add_custom_target(manuals ALL DEPENDS ${generated})
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/compat)
 file(CREATE_LINK ../bin/vigil ${PROJECT_BINARY_DIR}/compat/valgrind SYMBOLIC)
 file(CREATE_LINK ../../../bin/vigil ${CMAKE_CURRENT_BINARY_DIR}/valgrind SYMBOLIC)
-file(CREATE_LINK ../bin/vigil-report ${PROJECT_BINARY_DIR}/compat/ms_print SYMBOLIC)
-file(CREATE_LINK ../../../bin/vigil-report ${CMAKE_CURRENT_BINARY_DIR}/ms_print SYMBOLIC)
+foreach(alias ms_print callgrind_annotate)
+    file(CREATE_LINK ../bin/vigil-report ${PROJECT_BINARY_DIR}/compat/${alias} SYMBOLIC)
+    file(CREATE_LINK ../../../bin/vigil-report ${CMAKE_CURRENT_BINARY_DIR}/${alias} SYMBOLIC)
+endforeach()
 
 # Whatever the installer's umask, other users must be able to run it.
 set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE
@@ -19,6 +21,7 @@ set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXE
 install(TARGETS vigil vigil-report DESTINATION bin)
 install(TARGETS vigil-engine DESTINATION lib/vigil)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/valgrind ${CMAKE_CURRENT_BINARY_DIR}/ms_print
+              ${CMAKE_CURRENT_BINARY_DIR}/callgrind_annotate
         DESTINATION lib/vigil/compat)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/vigil.1 ${CMAKE_CURRENT_BINARY_DIR}/vigil-report.1
         DESTINATION share/man/man1)

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fts.h>
 #include <getopt.h>
+#include <glob.h>
 #include <limits.h>
 #include <locale.h>
 #include <stdarg.h>
@@ -24,11 +25,24 @@
     "  -h, --help            show this message\n"                                                            \
     "  --version             show the version\n"
 
+#define CALLS_USAGE                                                                                          \
+    "  --show=A,B            the events to show [all]\n"                                                     \
+    "  --sort=A[:PERCENT],B  the events to sort by, each with a threshold of its own if need be\n"           \
+    "  --inclusive=yes|no    add the cost of a function's calls to its own [no]\n"                           \
+    "  --tree=none|caller|calling|both  show each function's callers or callees [none]\n"                    \
+    "  --show-percs=yes|no   show percentages [yes]\n"                                                       \
+    "  --context=N           lines of source around each that has a cost [8]\n"                              \
+    "  -I, --include=DIR     also look for source files there\n"
+
+enum { STATUS_COSTS_GREW = 2 };
+
 static const char usage[] =
     "usage: vigil-report [options] FILE...\n"
     "Reads XML or JSON reports and prints each distinct error once, with the processes that hit it.\n"
     "Reads Massif profiles and prints a chart and the tree of the peak; several are added together.\n"
-    "A folder stands for the .xml, .json and massif.out.* files below it, and - for standard input.\n"
+    "Reads Callgrind and Cachegrind profiles, adds them together and prints the costliest functions.\n"
+    "A folder stands for the .xml, .json and *.out.* files of those tools below it, and - for standard "
+    "input.\n"
     "\n"
     "  --html=FILE           also write a page for a browser; - writes it in place of the text\n"
     "  --sarif=FILE          also write SARIF 2.1 to FILE; - writes it in place of the text\n"
@@ -36,17 +50,31 @@ static const char usage[] =
     "  --error-exitcode=N    exit with N if the reports hold any error [0]\n"
     "  -q, --quiet           print no text\n"
     "  --diff                show what changed from the first profile to the second\n"
-    "  --snapshot=N          show this snapshot's tree instead of the peak's\n" VIEW_USAGE;
+    "  --snapshot=N          show this snapshot's tree instead of the peak's\n" VIEW_USAGE
+    "\nFor Callgrind and Cachegrind profiles:\n"
+    "  --threshold=PERCENT   leave out functions with less [1]; with --diff, exit with 2 if a total grew "
+    "more\n"
+    "  --function=PATTERN    list only these functions, with their callers and callees\n"
+    "  --merge=FILE          also write the sum as one profile; - writes it in place of the text\n"
+    "  --auto=yes|no         annotate the source of the listed functions [no]\n" CALLS_USAGE;
+
+static const char annotate_usage[] =
+    "usage: callgrind_annotate [options] [FILE [SOURCE...]]\n"
+    "Prints a Callgrind profile: the costliest functions, and their source.\n\n"
+    "  --threshold=PERCENT   list functions until they add up to this much [99]\n"
+    "  --auto=yes|no         annotate the source of the listed functions [yes]\n" CALLS_USAGE
+    "  -h, --help            show this message\n"
+    "  --version             show the version\n";
 
 static const char ms_print_usage[] = "usage: ms_print [options] FILE\n"
                                      "Prints a Massif profile: a chart, and every snapshot.\n"
                                      "\n" VIEW_USAGE;
 
 struct settings {
-    const char *sarif, *html, *source_root;
+    const char *sarif, *html, *merge, *source_root;
     struct view view;
     int error_exitcode;
-    bool quiet;
+    bool quiet, has_threshold;
 };
 
 /* The shared helpers call these two, which in the engine go to its log. */
@@ -88,6 +116,67 @@ static bool is_ms_print(void)
     return strcmp(program_invocation_short_name, "ms_print") == 0;
 }
 
+static bool is_annotate(void)
+{
+    return strcmp(program_invocation_short_name, "callgrind_annotate") == 0;
+}
+
+/* The position of the word among the choices, which end with NULL. */
+static int parse_choice(const char *option, const char *word, const char *const *choices)
+{
+    struct text all = {0};
+    for (int i = 0; choices[i]; i++) {
+        if (strcmp(word, choices[i]) == 0) {
+            text_free(&all);
+            return i;
+        }
+        text_format(&all, "%s%s", i ? "|" : "", choices[i]);
+    }
+    errx(1, "--%s needs %s, not '%s'", option, all.chars, word);
+}
+
+static bool parse_switch(const char *option, const char *word)
+{
+    return !word || parse_choice(option, word, (const char *[]){"no", "yes", NULL});
+}
+
+static void parse_call_option(struct call_view *view, int option)
+{
+    switch (option) {
+    case 'S':
+        view->show = optarg;
+        break;
+    case 'O':
+        view->sort = optarg;
+        break;
+    case 'i':
+        view->inclusive = parse_switch("inclusive", optarg);
+        break;
+    case 'a':
+        view->annotates = parse_switch("auto", optarg);
+        break;
+    case 'p':
+        view->shows_percents = parse_switch("show-percs", optarg);
+        break;
+    case 'T':
+        view->tree =
+            parse_choice("tree", optarg, (const char *[]){"none", "caller", "calling", "both", NULL});
+        break;
+    case 'f':
+        view->function = optarg;
+        view->tree = view->tree == TREE_NONE ? TREE_BOTH : view->tree;
+        break;
+    case 'c':
+        view->context = parse_number("context", optarg, 0, INT_MAX);
+        break;
+    case 'I':
+        ARRAY_PUSH(&view->folders, optarg + (*optarg == '='));
+        break;
+    default:
+        exit(1);
+    }
+}
+
 static struct settings parse_options(int argc, char **argv)
 {
     static const struct option known[] = {
@@ -100,6 +189,16 @@ static struct settings parse_options(int argc, char **argv)
         {"threshold", required_argument, NULL, 't'},
         {"x", required_argument, NULL, 'x'},
         {"y", required_argument, NULL, 'y'},
+        {"merge", required_argument, NULL, 'm'},
+        {"show", required_argument, NULL, 'S'},
+        {"sort", required_argument, NULL, 'O'},
+        {"inclusive", optional_argument, NULL, 'i'},
+        {"auto", optional_argument, NULL, 'a'},
+        {"show-percs", required_argument, NULL, 'p'},
+        {"tree", required_argument, NULL, 'T'},
+        {"function", required_argument, NULL, 'f'},
+        {"context", required_argument, NULL, 'c'},
+        {"include", required_argument, NULL, 'I'},
         {"quiet", no_argument, NULL, 'q'},
         {"help", no_argument, NULL, 'h'},
         {"version", no_argument, NULL, 'V'},
@@ -107,8 +206,13 @@ static struct settings parse_options(int argc, char **argv)
     };
     struct settings settings = {.source_root = ".",
                                 .view = {.threshold = 1, .columns = 72, .rows = 20, .snapshot = -1}};
+    settings.view.calls = (struct call_view){.threshold = is_annotate() ? 99 : 1,
+                                             .is_cumulative = is_annotate(),
+                                             .annotates = is_annotate(),
+                                             .shows_percents = true,
+                                             .context = 8};
     argv[0] = program_invocation_short_name; /* getopt starts its messages with it */
-    for (int option; (option = getopt_long(argc, argv, "qh", known, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, "qhI:", known, NULL)) != -1;) {
         switch (option) {
         case 's':
             settings.sarif = optarg;
@@ -129,7 +233,11 @@ static struct settings parse_options(int argc, char **argv)
             settings.view.snapshot = parse_number("snapshot", optarg, 0, INT_MAX);
             break;
         case 't':
-            settings.view.threshold = parse_threshold(optarg);
+            settings.view.threshold = settings.view.calls.threshold = parse_threshold(optarg);
+            settings.has_threshold = true;
+            break;
+        case 'm':
+            settings.merge = optarg;
             break;
         case 'x':
             settings.view.columns = parse_number("x", optarg, 4, 1000);
@@ -141,16 +249,19 @@ static struct settings parse_options(int argc, char **argv)
             settings.quiet = true;
             break;
         case 'h':
-            fputs(is_ms_print() ? ms_print_usage : usage, stdout);
+            fputs(is_ms_print() ? ms_print_usage : is_annotate() ? annotate_usage : usage, stdout);
             exit(0);
         case 'V':
-            puts(is_ms_print() ? "ms_print-" VIGIL_VERSION ".vigil" : "vigil-report " VIGIL_VERSION);
+            printf(is_ms_print() || is_annotate() ? "%s-" VIGIL_VERSION ".vigil\n" : "%s " VIGIL_VERSION "\n",
+                   argv[0]);
             exit(0);
         default:
-            exit(1);
+            parse_call_option(&settings.view.calls, option);
         }
     }
-    if (optind == argc)
+    for (int i = optind + 1; i < argc && is_annotate(); i++)
+        ARRAY_PUSH(&settings.view.calls.sources, argv[i]);
+    if (optind == argc && !is_annotate())
         errx(1, "no report was named; see --help");
     return settings;
 }
@@ -195,6 +306,8 @@ static const char *read_stream(struct merged *merged, const char *path, FILE *fi
         return read_json(merged, printable_path(path), start);
     if (is_massif_file(start))
         return read_massif(merged, printable_path(path), start);
+    if (is_callgrind_file(start))
+        return read_callgrind(&merged->call_profiles[merged->reads_second], printable_path(path), start);
     if (strstr(start, XML_ROOT))
         return read_xml(merged, printable_path(path), start);
     return NOT_A_REPORT;
@@ -223,7 +336,8 @@ static const char *read_file(struct merged *merged, const char *path)
 static bool has_report_suffix(const char *name)
 {
     const char *suffix = strrchr(name, '.');
-    return starts_with(name, "massif.out.") ||
+    return starts_with(name, "massif.out.") || starts_with(name, "callgrind.out.") ||
+           starts_with(name, "cachegrind.out.") ||
            (suffix && (strcmp(suffix, ".xml") == 0 || strcmp(suffix, ".json") == 0));
 }
 
@@ -263,7 +377,7 @@ static bool read_argument(struct merged *merged, char *path, bool allows_repeats
             complete &= complain(entry->fts_path, read_file(merged, entry->fts_path));
     }
     fts_close(walk);
-    return complain(path, found ? NULL : "the folder holds no .xml or .json file, and no massif.out.*") &&
+    return complain(path, found ? NULL : "the folder holds no .xml or .json file, and no profile") &&
            complete;
 }
 
@@ -300,7 +414,11 @@ static FILE *start_writing(const char *path)
 static void print_all(struct merged *merged, const struct view *view, const char *arguments)
 {
     const heap_profile_list *profiles = &merged->heap_profiles;
-    if (view->compares)
+    if (merged->call_profiles[1].parts)
+        write_call_difference(stdout, &view->calls, &merged->call_profiles[1]);
+    else if (merged->call_profiles->parts)
+        write_call_profile(stdout, &view->calls);
+    if (view->compares && profiles->count)
         write_heap_difference(stdout, profiles, view);
     else if (is_ms_print())
         for (size_t i = 0; i < profiles->count; i++)
@@ -317,6 +435,50 @@ static void print_all(struct merged *merged, const struct view *view, const char
     }
 }
 
+/* With no file named, callgrind_annotate takes the first profile in the current folder. */
+static bool read_arguments(struct merged *merged, char **paths, bool compares)
+{
+    static glob_t found;
+    if (!*paths && glob("callgrind.out*", 0, NULL, &found))
+        errx(1, "no profile was named, and there is no callgrind.out.* here");
+    if (is_annotate())
+        return read_argument(merged, *paths ? *paths : *found.gl_pathv, false);
+    bool complete = true;
+    for (; *paths; paths++) {
+        merged->reads_second = compares && merged->call_profiles->parts;
+        if (merged->call_profiles[1].parts)
+            errx(1, "--diff needs two profiles or folders, not more");
+        complete &= read_argument(merged, *paths, compares);
+    }
+    return complete;
+}
+
+static void settle_calls(struct call_profile profiles[2], struct settings *settings)
+{
+    if (!profiles->parts && (settings->merge || is_annotate()))
+        errx(1, "no Callgrind or Cachegrind profile was named");
+    if (!profiles->parts)
+        return;
+    if (settings->view.compares && !profiles[1].parts)
+        errx(1, "--diff needs two Callgrind or Cachegrind profiles, not one");
+    if (profiles[1].parts && memcmp(profiles[0].events, profiles[1].events, sizeof profiles->events) != 0)
+        errx(1, "%s and %s have different events", profiles[0].path, profiles[1].path);
+    call_profile_finish(&profiles[0]);
+    call_profile_finish(&profiles[1]);
+    call_view_settle(&settings->view.calls, profiles);
+}
+
+static bool have_costs_grown(const struct merged *merged, const struct settings *settings)
+{
+    const struct call_view *view = &settings->view.calls;
+    const char *event = settings->has_threshold && merged->call_profiles[1].parts
+                            ? event_past_threshold(view, &merged->call_profiles[1])
+                            : NULL;
+    if (event)
+        warnx("%s grew by more than %g%%", event, view->threshold);
+    return event;
+}
+
 int main(int argc, char **argv)
 {
     /* The locale serves mbrtowc; it classes ASCII as the C locale does, and no byte above it. */
@@ -325,19 +487,27 @@ int main(int argc, char **argv)
     for (int i = 1; i < argc; i++)
         text_format(&arguments, " %s", printable_path(argv[i]));
     struct settings settings = parse_options(argc, argv);
-    if (is_standard_output(settings.sarif) && is_standard_output(settings.html))
-        errx(1, "--sarif and --html cannot both go to standard output");
+    int to_output = is_standard_output(settings.sarif) + is_standard_output(settings.html) +
+                    is_standard_output(settings.merge);
+    if (to_output > 1)
+        errx(1, "only one of --sarif, --html and --merge can go to standard output");
     static struct merged merged;
-    bool complete = true;
-    for (int i = optind; i < argc; i++)
-        complete &= read_argument(&merged, argv[i], settings.view.compares);
+    bool complete = read_arguments(&merged, argv + optind, settings.view.compares);
     size_t profiles = merged.heap_profiles.count;
-    if (!complete &&
-        (settings.view.compares ? profiles < 2 : !merged.processes.count && !profiles && !merged.sites.count))
+    /* A sum that lacks a part would mislead. */
+    if (!complete && (merged.call_profiles->parts ||
+                      (settings.view.compares ? profiles < 2
+                                              : !merged.processes.count && !profiles && !merged.sites.count)))
         return 1;
-    if (settings.view.compares && profiles != 2)
+    if (settings.view.compares && profiles != 2 && (profiles || !merged.call_profiles->parts))
         errx(1, "--diff needs two Massif profiles, not %zu", profiles);
+    settle_calls(merged.call_profiles, &settings);
 
+    if (settings.merge) {
+        FILE *file = start_writing(settings.merge);
+        write_callgrind(file, merged.call_profiles);
+        finish_writing(file, settings.merge);
+    }
     if (settings.sarif) {
         const char *root = absolute_folder(settings.source_root);
         FILE *file = start_writing(settings.sarif);
@@ -349,9 +519,11 @@ int main(int argc, char **argv)
         write_html(file, &merged, &settings.view);
         finish_writing(file, settings.html);
     }
-    if (!settings.quiet && !is_standard_output(settings.sarif) && !is_standard_output(settings.html)) {
+    if (!settings.quiet && !to_output) {
         print_all(&merged, &settings.view, arguments.chars);
         finish_writing(stdout, "standard output");
     }
+    if (have_costs_grown(&merged, &settings))
+        return settings.error_exitcode ? settings.error_exitcode : STATUS_COSTS_GREW;
     return !complete ? 1 : merged.errors.count ? settings.error_exitcode : 0;
 }

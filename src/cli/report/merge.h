@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "cli/report/call_profile.h"
 #include "cli/report/heap_profile.h"
 
 struct hit {
@@ -25,6 +26,9 @@ struct merged {
     ARRAY(const struct process *) processes;
     size_t processes_with_errors;
     heap_profile_list heap_profiles;
+    /* The first is the sum of all, unless they are compared. */
+    struct call_profile call_profiles[2];
+    bool reads_second;
     ARRAY(struct site) sites;
     ARRAY(struct retained) retained;
     struct map positions; /* an identity, to its position in `errors` plus 1 */

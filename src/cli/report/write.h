@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "cli/report/call_view.h"
 #include "cli/report/merge.h"
 
 void write_text(FILE *file, const struct merged *merged);
@@ -16,6 +17,7 @@ struct view {
     size_t columns, rows;
     long snapshot; /* -1 for the peak */
     bool compares; /* there are two, and their difference is wanted */
+    struct call_view calls;
 };
 
 /* Ends the run if the view asks for one that has no tree. */
@@ -29,4 +31,4 @@ void write_sites(FILE *file, struct merged *merged);
 void write_ms_print(FILE *file, const struct heap_profile *profile, const struct view *view,
                     const char *arguments);
 
-void write_html(FILE *file, const struct merged *merged, const struct view *view);
+void write_html(FILE *file, struct merged *merged, const struct view *view);

@@ -131,7 +131,7 @@ static void write_profile(struct page *page, const struct heap_profile *profile,
 
 static void write_profiles(struct page *page, const heap_profile_list *profiles, const struct view *view)
 {
-    if (view->compares) {
+    if (view->compares && profiles->count) {
         struct tree change = snapshots_subtract(chosen_snapshot(&profiles->items[0], view),
                                                 chosen_snapshot(&profiles->items[1], view));
         fputs("\"difference\":", page->file);
@@ -200,12 +200,48 @@ static void write_errors(struct page *page, const struct merged *merged)
     fputc(']', page->file);
 }
 
-void write_html(FILE *file, const struct merged *merged, const struct view *view)
+static void write_call_tree(struct page *page, struct call_profile profiles[2], size_t event, size_t nodes)
+{
+    struct tree trees[2] = {0};
+    size_t count = profiles[1].parts ? 2 : 1;
+    for (size_t i = 0; i < count; i++)
+        trees[i] = call_profile_tree(&profiles[count - 1 - i], event);
+    struct tree sum = tree_sum((const struct tree *[]){&trees[0], &trees[1]}, count, 1);
+    write_tree(page, &sum, nodes);
+    tree_free(&sum);
+    tree_free(&trees[0]);
+    tree_free(&trees[1]);
+}
+
+static void write_calls(struct page *page, struct call_profile profiles[2], const struct call_view *view)
+{
+    write_string(page, ",\"calls\":{\"command\":", profiles->command ? profiles->command : profiles->path);
+    fprintf(page->file, ",\"isDifference\":%d,\"events\":[", profiles[1].parts > 0);
+    for (size_t i = 0; i < view->shown_count; i++) {
+        write_string(page, i ? ",[" : "[", profiles->events[view->shown[i]]);
+        fputc(',', page->file);
+        write_call_tree(page, profiles, view->shown[i], MIN(PAGE_NODES / view->shown_count, MOST_TREE_NODES));
+        fputc(']', page->file);
+    }
+    fputs("],\"functions\":[", page->file);
+    for (size_t n = 0; n < profiles->functions.count && !profiles[1].parts; n++) {
+        const struct function *function = profiles->functions.items[n];
+        write_string(page, n ? ",[" : "[", function_label(function));
+        for (const size_t *event = view->shown; event < view->shown + view->shown_count; event++)
+            fprintf(page->file, ",%" PRId64 ",%" PRId64, function->self[*event], function->inclusive[*event]);
+        fputc(']', page->file);
+    }
+    fputs("]}", page->file);
+}
+
+void write_html(FILE *file, struct merged *merged, const struct view *view)
 {
     struct page page = {.file = file};
     fprintf(file, "%s<style>%s\n%s</style>\n<script id=\"data\" type=\"application/json\">{", page_body,
             chart_style, page_style);
     write_profiles(&page, &merged->heap_profiles, view);
+    if (merged->call_profiles->parts)
+        write_calls(&page, merged->call_profiles, &view->calls);
     write_site_list(&page, merged);
     write_retained(&page, merged);
     write_errors(&page, merged);

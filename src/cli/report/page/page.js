@@ -3,6 +3,7 @@
 //   profiles    {path, command, unit, peak: {total, number, time, tree}, snapshots}; a sum's peak has no number
 //   a snapshot  [number, time, heap, extra, stacks, tree]
 //   difference  a tree
+//   calls       {command, isDifference, events: [name, tree], functions: [name, then self and inclusive by event]}
 //   sites       [section, most bytes, at the peak, at exit, allocations, temporaries]
 //   retained    [section, path, bytes, objects]; the text of the section is the type
 //   errors      {kind, count, processes, leaked, sections}, of `checked` processes
@@ -69,9 +70,8 @@ function addTable(parent, id, title, columns, subject, rows) {
     draw();
 }
 
-function addFlameGraph(parent, id, title, controls, format, isDifference) {
+function addFlameGraph(parent, id, title, controls, format, isDifference, note = "Callers are below. Click to zoom.") {
     const graph = new FlameGraph(make("div"), format, isDifference);
-    const note = "Callers are below. Click to zoom.";
     addSection(parent, id, title, note, [...controls, searchBox((value) => graph.highlight(value))], graph.element);
     return graph;
 }
@@ -160,6 +160,26 @@ function addProfiles() {
     menu.onchange();
 }
 
+// --- Call profiles. ---
+
+function addCalls({ command, isDifference, events, functions }) {
+    document.getElementById("command").textContent = text(command);
+    const menu = make("select", { ariaLabel: "Event" }, ...events.map(([name]) => make("option", {}, text(name))));
+    const format = (value) => (isDifference && value > 0 ? "+" : "") + count(value);
+    const graph = addFlameGraph(main, "calls", isDifference ? "Change in cost" : "Calls", [menu], format, isDifference,
+        "Callees are below, each with its caller's share of their cost. Click to zoom.");
+    const holder = main.appendChild(make("div"));
+    menu.onchange = () => {
+        const event = menu.selectedIndex;
+        graph.show(buildTree(events[event][1], data.strings));
+        const rows = functions.map(([name, ...costs]) => ({ figures: costs.slice(2 * event, 2 * event + 2), summary: text(name), details: "" }));
+        holder.replaceChildren();
+        if (rows.length)
+            addTable(holder, "functions", "Functions", [["Self", count], ["Inclusive", count]], "Function", rows.sort((a, b) => b.figures[0] - a.figures[0]));
+    };
+    menu.onchange();
+}
+
 // --- Tables. ---
 
 const frames = (section) => section.slice(1).map(text);
@@ -193,5 +213,6 @@ if (data.difference) {
 }
 if (data.profiles.length) addProfiles();
 if (data.retained.length) addRetained();
+if (data.calls) addCalls(data.calls);
 if (data.sites.length) addSites();
 if (data.checked) addErrors();
