@@ -8,7 +8,7 @@
 #include "cli/report/merge.h"
 
 #define XML_ROOT "<valgrindoutput>"
-#define NOT_A_REPORT "line 1: not a report from --xml=yes or --json-file, nor a profile"
+#define NOT_A_REPORT "line 1: not a report from --xml=yes or --json-file, nor a Massif or Callgrind profile"
 
 const char *read_xml(struct merged *merged, const char *path, const char *text);
 const char *read_json(struct merged *merged, const char *path, const char *text);

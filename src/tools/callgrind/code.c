@@ -15,7 +15,7 @@ struct function *functions;
 struct instruction *instructions;
 
 DEFINE_LOCK(lock, RANK_TRACES)
-static uint32_t last_function, instruction_count = 1, slot_count = 1;
+static uint32_t last_function, instruction_count = 1, slot_count = SLOTS_OF_LEAVING_RUN;
 static struct map by_entry;   /* by the complement of the entry, or by the address of the range or place */
 static struct map by_granule; /* a function that was last found in these few bytes */
 static struct map runs, positions;
@@ -131,9 +131,10 @@ static uint64_t hash_run(const struct function *function, const struct instructi
 {
     uint64_t hash = hash_word(list->ref) + function->number;
     for (const struct instruction *each = list; each < list + count; each++)
-        hash = hash_word(hash ^ ((uint64_t)each->jump_distance << 32 | each->length << 24 |
-                                 each->reads << 16 | each->writes << 8 | each->jump << 4 | each->is_call << 3 |
-                                 each->is_branch << 2 | each->is_indirect << 1 | each->locks_bus));
+        hash =
+            hash_word(hash ^ ((uint64_t)each->jump_distance << 32 | each->length << 24 | each->reads << 16 |
+                              each->writes << 8 | each->jump << 4 | each->may_leave << 3 |
+                              each->is_branch << 2 | each->is_indirect << 1 | each->locks_bus));
     return hash | 1;
 }
 
@@ -144,8 +145,10 @@ const struct run *run_of(struct function *function, const struct instruction *li
     struct run *run = (struct run *)map_get(&runs, key);
     if (!run) {
         run = allocate(sizeof *run);
-        *run = (struct run){function->runs, take(&slot_count, 1 + list[count - 1].is_call, PLANE_SLOTS),
-                            take(&instruction_count, count, MAX_INSTRUCTIONS), count};
+        *run =
+            (struct run){function->runs,
+                         take(&slot_count, list[count - 1].may_leave ? SLOTS_OF_LEAVING_RUN : 1, PLANE_SLOTS),
+                         take(&instruction_count, count, MAX_INSTRUCTIONS), count};
         memcpy(&instructions[run->first], list, count * sizeof *list);
         function->runs = run;
         map_put(&runs, key, (uint64_t)run);

@@ -37,12 +37,16 @@ struct instruction {
     int32_t jump_distance;
     uint8_t length, reads, writes;
     uint8_t jump; /* enum jump_kind, within the function */
-    bool is_call, is_branch, is_indirect, locks_bus;
+    bool may_leave, is_branch, is_indirect, locks_bus;
 };
+
+/* A run's slots: how often it ran and, if its last instruction may leave the function, the recorder's hint
+ * and the instructions of the folded stubs that it went through. */
+enum { TIMES_SLOT, HINT_SLOT, STUBS_SLOT, SLOTS_OF_LEAVING_RUN };
 
 struct run {
     struct run *next;
-    uint32_t slot; /* if it ends in a call, the next one is the recorder's hint */
+    uint32_t slot;         /* the first of its own */
     uint32_t first, count; /* in `instructions` */
 };
 

@@ -32,7 +32,8 @@ static void *take_room(struct ledger *ledger, size_t bytes, size_t aligned_offse
 
 static struct arc *new_arc(struct ledger *ledger, const struct arc *model)
 {
-    struct arc *arc = take_room(ledger, sizeof *arc + events.count * sizeof *arc->cost, offsetof(struct arc, caller), CACHE_LINE);
+    struct arc *arc = take_room(ledger, sizeof *arc + events.count * sizeof *arc->cost,
+                                offsetof(struct arc, caller), CACHE_LINE);
     *arc = *model;
     arc->counters = arc->callee->counters ? arc->callee->counters : ledger->spare_plane;
     return arc;
@@ -51,7 +52,9 @@ struct ledger *ledger_make(unsigned thread_id)
     /* Without a call graph the thread never leaves the root. */
     if (!events.has_call_graph)
         root->counters = ledger_plane(ledger, 0);
-    ledger->root = new_arc(ledger, &(struct arc){.callee = root, .activity = allocate(sizeof(struct activity)), .is_special = true});
+    ledger->root = new_arc(
+        ledger,
+        &(struct arc){.callee = root, .activity = allocate(sizeof(struct activity)), .is_special = true});
     return ledger;
 }
 
@@ -190,7 +193,8 @@ static struct arc *intern_arc(struct arc *model)
 struct arc *arc_to_function(uint32_t site, struct function *function)
 {
     struct activity *activity = activity_of(function->number);
-    struct context *caller = recorder.top->context->host ? recorder.top->context->host : recorder.top->context;
+    struct context *caller =
+        recorder.top->context->host ? recorder.top->context->host : recorder.top->context;
     bool is_interpreted = function->is_managed && function->start == function->end && function->entry;
     uint32_t running = is_interpreted ? recorder.running : function->number;
     struct arc arc = {

@@ -7,18 +7,44 @@ LIGHT_INLINE bool fits(const struct arc *arc, const struct context *caller)
            arc->activity->open_calls - arc->least_open <= arc->open_span;
 }
 
-LIGHT_INLINE bool follow_known_arc(struct open_call *top, struct arc **hint, unsigned count)
+/* A jump that comes before any other record of its call is from a folded stub, and stands for the call. */
+LIGHT_INLINE struct arc **hint_for(const struct open_call *top, uintptr_t depth)
 {
-    struct arc *arc = *hint;
-    if (UNLIKELY(!arc || !fits(arc, top->context))) {
-        arc = recorder.buckets[arc_hash(top->context, recorder.site, recorder.target) & recorder.bucket_mask];
-        while (arc && !fits(arc, top->context))
-            arc = arc->next;
-        if (!arc)
-            return false;
-        *hint = arc;
+    return top->depth == depth ? &top->arc->onward : (struct arc **)&recorder.counters[recorder.hint];
+}
+
+/* Apart, so that the usual path need not save its registers. No arc is known under INTO_MIDDLE. */
+LIGHT_INLINE void look_up_arc(void (*otherwise)(void))
+{
+    struct open_call *top = recorder.top;
+    struct arc *arc =
+        recorder.buckets[arc_hash(top->context, recorder.site, recorder.target) & recorder.bucket_mask];
+    while (arc && !fits(arc, top->context))
+        arc = arc->next;
+    if (!arc || top == recorder.last) {
+        call_from_light(otherwise);
+        return;
     }
-    if (UNLIKELY(top == recorder.last))
+    *hint_for(top, (uintptr_t)vcpu.call_top) = arc;
+    push_call(call_at(top, 1, events.count), arc, arc->function, (uintptr_t)vcpu.call_top, events.count);
+}
+
+LIGHT __attribute__((used)) static void look_up_call(void)
+{
+    look_up_arc(recorder_call);
+}
+
+LIGHT __attribute__((used)) static void look_up_jump(void)
+{
+    look_up_arc(recorder_jump);
+}
+
+#define CALL_LIGHT(name)                                                                                     \
+    __asm__ volatile("lea -128(%%rsp), %%rsp; call " #name "; lea 128(%%rsp), %%rsp" ::: "memory", "cc")
+
+LIGHT_INLINE bool follow_hint(struct open_call *top, struct arc *arc, unsigned count)
+{
+    if (UNLIKELY(!arc || !fits(arc, top->context) || top == recorder.last))
         return false;
     push_call(call_at(top, 1, count), arc, arc->function, (uintptr_t)vcpu.call_top, count);
     return true;
@@ -26,18 +52,19 @@ LIGHT_INLINE bool follow_known_arc(struct open_call *top, struct arc **hint, uns
 
 LIGHT_INLINE void record_call(unsigned count)
 {
-    if (UNLIKELY(!follow_known_arc(recorder.top, (struct arc **)&recorder.counters[recorder.hint], count)))
-        call_from_light(recorder_call);
+    if (UNLIKELY(!follow_hint(recorder.top, (struct arc *)recorder.counters[recorder.hint], count)))
+        CALL_LIGHT(look_up_call);
 }
 
-/* No arc is known under a `target` that has INTO_MIDDLE. */
 LIGHT_INLINE void record_jump(unsigned count)
 {
     uintptr_t depth = (uintptr_t)vcpu.call_top;
     struct open_call *top = recorder.top;
-    if (UNLIKELY(top->depth != depth || top->is_special || call_at(top, 1 - MAX_JUMP_CHAIN, count)->depth == depth ||
-        !follow_known_arc(top, &top->arc->onward, count)))
+    if (top->depth >= depth && UNLIKELY(top->depth > depth || top->is_special ||
+                                        call_at(top, 1 - MAX_JUMP_CHAIN, count)->depth == depth))
         call_from_light(recorder_jump);
+    else if (UNLIKELY(!follow_hint(top, *hint_for(top, depth), count)))
+        CALL_LIGHT(look_up_jump);
 }
 
 LIGHT_INLINE void record_return(unsigned count)

@@ -71,6 +71,7 @@ struct ledger *recorder_start(unsigned thread_id)
         .bucket_mask = ledger->bucket_count - 1,
         .is_collecting = collects_at_start(),
         .now = collects_at_start() ? recorder.clock : recorder.frozen,
+        .hint = HINT_SLOT,
         .spare_plane = ledger->spare_plane,
         .ledger = ledger,
     };
@@ -200,7 +201,8 @@ static void enter(struct function *function, uint32_t site, uintptr_t depth, boo
 
 static void push_handler_root(uintptr_t depth)
 {
-    struct interruption interruption = {.was_collecting = recorder.is_collecting};
+    struct interruption interruption = {
+        .was_collecting = recorder.is_collecting, .site = recorder.site, .hint = recorder.hint};
     copy_cost(interruption.clock, recorder.now);
     ARRAY_PUSH(&recorder.interruptions, interruption);
     push(recorder.ledger->root, depth);
@@ -213,6 +215,8 @@ static void leave(bool has_ended)
     if (arc == recorder.ledger->root) {
         const struct interruption *interruption =
             &recorder.interruptions.items[--recorder.interruptions.count];
+        recorder.site = interruption->site;
+        recorder.hint = interruption->hint;
         recorder.now = interruption->clock;
         recorder_set_collecting(interruption->was_collecting);
         return;
@@ -258,6 +262,9 @@ static bool return_to(uint32_t function, uintptr_t depth)
 
 void recorder_jump(void)
 {
+    /* An unwinder pops the return address and jumps, which leaves the translator a frame too many. */
+    if (recorder.target & INTO_MIDDLE)
+        calls_returned();
     uintptr_t depth = current_depth();
     uint32_t site = recorder.site, function = recorder.target & ~INTO_MIDDLE;
     for (; recorder.top->depth > depth; leave(true))
@@ -265,8 +272,8 @@ void recorder_jump(void)
     if (recorder.target & INTO_MIDDLE && return_to(function, depth))
         return;
     bool is_long = call_at(recorder.top, 1 - MAX_JUMP_CHAIN, events.count)->depth == depth &&
-                   recorder.top->arc->function == recorder.running;
-    if (recorder.top->depth == depth && (is_long || functions[recorder.running].hands_over)) {
+                   recorder.top->arc->function == recorder.top->running;
+    if (recorder.top->depth == depth && (is_long || functions[recorder.top->running].hands_over)) {
         site = recorder.top->arc->site;
         leave(true);
     }

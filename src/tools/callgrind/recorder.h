@@ -62,6 +62,7 @@ struct open_call {
 /* What a handler interrupted. The clock goes back to it afterwards. */
 struct interruption {
     bool was_collecting;
+    uint32_t site, hint;
     uint64_t clock[EVENT_COUNT];
 };
 
@@ -90,7 +91,7 @@ struct recorder {
     uint64_t *counters;
     uint32_t running;
     uint32_t site, target; /* of the call or jump under way: an instruction's number and a function's */
-    uint32_t hint; /* for a call: the slot that holds the arc of its site's latest */
+    uint32_t hint;         /* for a call: the slot that holds the arc of its site's latest */
     uint64_t clock[EVENT_COUNT];
 
     struct open_call *top, *last, *first; /* `first` is the root, and there is room up to `last` */
@@ -176,16 +177,16 @@ LIGHT_INLINE void make_top(struct open_call *call, uint32_t running, uint64_t *c
     recorder.counters = LIKELY(recorder.is_collecting) ? counters : recorder.spare_plane;
 }
 
-LIGHT_INLINE void push_call(struct open_call *call, struct arc *arc, uint32_t running, uintptr_t depth, unsigned count)
+LIGHT_INLINE void push_call(struct open_call *call, struct arc *arc, uint32_t running, uintptr_t depth,
+                            unsigned count)
 {
-    uint64_t *counters = arc->counters;
     call->depth = depth;
     call->arc = arc;
     call->context = arc->callee;
-    call->counters = counters;
     call->running = running;
     call->is_special = false;
-    make_top(call, running, counters);
+    call->counters = arc->counters;
+    make_top(call, running, call->counters);
     const uint64_t *now = recorder.now;
     for (unsigned i = 0; i < count; i++)
         call->start[i] = now[i];

@@ -161,9 +161,10 @@ static void add_plane(struct table *table, const struct context *context, const 
         uint64_t times = plane[run->slot];
         for (const struct instruction *each = &instructions[run->first];
              each < &instructions[run->first + run->count]; each++) {
-            if (!times && (!each->extra || is_zero(&plane[each->extra])))
+            uint64_t stubs = each->may_leave ? plane[run->slot + STUBS_SLOT] : 0;
+            if (!times && !stubs && (!each->extra || is_zero(&plane[each->extra])))
                 continue;
-            uint64_t cost[EVENT_COUNT] = {0};
+            uint64_t cost[EVENT_COUNT] = {stubs};
             instruction_add_cost(each, times, cost);
             if (each->extra)
                 add_cost(cost, &plane[each->extra], 1);

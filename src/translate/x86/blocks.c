@@ -314,7 +314,8 @@ static struct block *make_prologue(struct destination_key key, const struct code
 
     struct builder b = begin(key);
     if (instrumenter && instrumenter->arrived)
-        b.flags_live = key.transfer != TO_CALL_DOOR && (translation_counts.made[TO_SINGLE] || flags_live_at(key.pc, region));
+        b.flags_live = key.transfer != TO_CALL_DOOR &&
+                       (translation_counts.made[TO_SINGLE] || flags_live_at(key.pc, region));
     build_prologue(&b);
     if (block_find(body))
         build_exit(&b, ALWAYS, body.transfer, body.pc, body.state);

@@ -85,7 +85,6 @@ struct instruction describe_instruction(const struct x86_insn *insn, const struc
     struct instruction described = {
         .ref = function->entry - function->start + insn->pc,
         .length = form->length,
-        .is_call = form->flow == FLOW_CALL || form->flow == FLOW_CALL_INDIRECT,
         .is_branch = form->flow == FLOW_BRANCH || form->flow == FLOW_LOOP,
         .is_indirect = form->flow == FLOW_JUMP_INDIRECT || form->flow == FLOW_CALL_INDIRECT,
         .locks_bus = locks_bus(form),
@@ -97,6 +96,8 @@ struct instruction describe_instruction(const struct x86_insn *insn, const struc
         described.jump = described.is_branch ? CONDITIONAL_JUMP : PLAIN_JUMP;
         described.jump_distance = (int32_t)(insn->imm - (int64_t)insn->pc);
     }
+    described.may_leave = form->flow >= FLOW_JUMP && form->flow <= FLOW_CALL_INDIRECT &&
+                          (described.jump == NO_JUMP || described.jump == COMPUTED_JUMP);
     if (options.cache_sim && !repeats(form)) {
         struct access_list list = accesses_of(form);
         for (const struct access *access = list.items; access < list.items + list.count; access++)

@@ -22,6 +22,13 @@ static bool follows_calls(void)
     return instrumenting && events.has_call_graph;
 }
 
+/* Where only instructions are counted, a stub of the PLT is no call of its own. It adds them to the run that
+ * came to it, and its target records the call or jump. */
+static bool is_folded(const struct function *stub)
+{
+    return stub->is_plt && stub->is_skipped && events.has_call_graph && events.count == 1 && !stub->actions;
+}
+
 static struct function *function_near(guest_addr pc)
 {
     return function && pc >= function->start && pc < function->end ? function : function_at(pc);
@@ -86,6 +93,35 @@ static void add_run_cost(const struct run *run, uint64_t times, uint64_t *cost)
         instruction_add_cost(&instructions[run->first + i], times, cost);
 }
 
+static void count_in_folded_stub(struct builder *b, unsigned count)
+{
+    enum gpr base = borrow(b, 0), hint = borrow(b, 0);
+    emit_mem(b->code, OP_LOAD, 8, base, mem_thread(&recorder.counters));
+    emit_mem(b->code, OP_LOAD, 4, hint, mem_thread(&recorder.hint));
+    struct mem counter = {
+        .base = (int8_t)base, .index = (int8_t)hint, .scale = 8, .disp = 8 * (STUBS_SLOT - HINT_SLOT)};
+    borrow_flags(b);
+    build_add(b->code, counter, (int32_t)count, NO_GPR);
+    build_add(b->code, mem_thread(recorder.clock), (int32_t)count, NO_GPR);
+    emit_store_constant(b->code, 4, mem_thread(&recorder.running), 0);
+}
+
+static void count_run(struct builder *b, const struct run *run)
+{
+    enum gpr base = b->entry == TO_SINGLE ? NO_GPR : dead_register(b->now, run->count);
+    if (base == NO_GPR)
+        base = borrow(b, 0);
+    enum gpr scratch = b->flags_live ? borrow(b, 1 << base) : NO_GPR;
+    emit_mem(b->code, OP_LOAD, 8, base, mem_thread(&recorder.counters));
+    build_add(b->code, mem_at(base, run->slot * sizeof(uint64_t)), 1, scratch);
+    uint64_t cost[EVENT_COUNT] = {0};
+    if (events.has_call_graph)
+        add_run_cost(run, 1, cost);
+    for (unsigned i = 0; i < events.count; i++)
+        if (cost[i])
+            build_add(b->code, mem_thread(&recorder.clock[i]), (int32_t)cost[i], scratch);
+}
+
 static void start_run(struct builder *b)
 {
     function = function_near(b->pc);
@@ -99,18 +135,10 @@ static void start_run(struct builder *b)
     instruction = run->first;
     slot = run->slot;
 
-    enum gpr base = b->entry == TO_SINGLE ? NO_GPR : dead_register(b->now, count);
-    if (base == NO_GPR)
-        base = borrow(b, 0);
-    enum gpr scratch = b->flags_live ? borrow(b, 1 << base) : NO_GPR;
-    emit_mem(b->code, OP_LOAD, 8, base, mem_thread(&recorder.counters));
-    build_add(b->code, mem_at(base, run->slot * sizeof(uint64_t)), 1, scratch);
-    uint64_t cost[EVENT_COUNT] = {0};
-    if (events.has_call_graph)
-        add_run_cost(run, 1, cost);
-    for (unsigned i = 0; i < events.count; i++)
-        if (cost[i])
-            build_add(b->code, mem_thread(&recorder.clock[i]), (int32_t)cost[i], scratch);
+    if (is_folded(function))
+        count_in_folded_stub(b, count);
+    else
+        count_run(b, run);
     give_back(b, EVERYTHING);
     b->counted_ahead = count;
     build_mark(b, false);
@@ -139,7 +167,10 @@ static void recount(guest_addr pc, int amount)
         return;
     const struct run *run = run_of(owner, list, count);
     uint64_t times = amount > 0 ? 1 : -1UL;
-    recorder.counters[run->slot] += times;
+    if (is_folded(owner))
+        recorder.counters[recorder.hint + STUBS_SLOT - HINT_SLOT] += times * count;
+    else
+        recorder.counters[run->slot] += times;
     add_run_cost(run, times, recorder.clock);
 }
 
@@ -147,6 +178,10 @@ static void recount(guest_addr pc, int amount)
 
 static void store_site(struct builder *b)
 {
+    if (is_folded(function))
+        return;
+    if (instructions[instruction].may_leave)
+        emit_store_constant(b->code, 4, mem_thread(&recorder.hint), (int32_t)slot + HINT_SLOT);
     emit_store_constant(b->code, 4, mem_thread(&recorder.site), (int32_t)instruction);
 }
 
@@ -159,6 +194,8 @@ static void build_recording(struct builder *b, void (*record)(void))
 
 static void build_jump_to(struct builder *b, const struct function *target, guest_addr pc)
 {
+    if (is_folded(target))
+        return;
     bool is_entry = pc == target->start || target->is_plt;
     emit_store_constant(b->code, 4, mem_thread(&recorder.target),
                         (int32_t)target->number | (is_entry ? 0 : INTO_MIDDLE));
@@ -184,9 +221,6 @@ static void follow_transfer(struct builder *b)
     switch (insn->form->flow) {
     case FLOW_CALL:
     case FLOW_CALL_INDIRECT:
-        emit_store_constant(b->code, 4, mem_thread(&recorder.hint), (int32_t)slot + 1);
-        store_site(b);
-        break;
     case FLOW_JUMP_INDIRECT:
         store_site(b);
         break;
@@ -212,6 +246,8 @@ static void arrived(struct builder *b, bool by_call)
     if (!follows_calls())
         return;
     const struct function *target = function_at(b->pc);
+    if (is_folded(target))
+        return;
     if (by_call) {
         emit_store_constant(b->code, 4, mem_thread(&recorder.target), (int32_t)target->number);
         build_recording(b, recorders()->call);
@@ -260,7 +296,8 @@ static void finished(struct builder *b)
     b->flags_live = b->now->flags_live_after || insn->form->flow != FLOW_PLAIN;
     if (repeats(insn->form))
         build_repeat_end(b);
-    if (!--b->counted_ahead && events.has_call_graph && !instructions[instruction].is_call)
+    bool is_call = insn->form->flow == FLOW_CALL || insn->form->flow == FLOW_CALL_INDIRECT;
+    if (!--b->counted_ahead && events.has_call_graph && !is_call)
         build_crossing(b, ALWAYS, insn->pc + insn->form->length);
     instruction++;
 }
