@@ -9,8 +9,7 @@
 #include "tools/memcheck/paint.h"
 #include "tools/xtree.h"
 
-/* Past this size a slot has room for twice the red zones: elements grow with their arrays. */
-enum { WIDE_ZONES_FROM = 128, BATCH_VOLUME = 256 << 10, LOAN_LIMIT = 64 };
+enum { BATCH_VOLUME = 256 << 10, LOAN_LIMIT = 64 };
 
 PER_THREAD struct heap_thread heap_thread;
 struct heap_settings heap_settings;
@@ -24,7 +23,9 @@ DEFINE_LOCK(lender_lock, RANK_TOOL)
 
 static size_t slot_bytes_for(size_t size)
 {
-    return align_up(size, GRAIN) + 2 * heap_settings.red_zone + (size > WIDE_ZONES_FROM ? 2 * GRAIN : 0);
+    /* Valgrind's headers lie between its blocks too, and an overrun that it would catch there must be caught
+     * here. */
+    return align_up(size, GRAIN) + 2 * heap_settings.red_zone + 2 * GRAIN;
 }
 
 static void make_inaccessible(guest_addr start, size_t bytes)
