@@ -13,6 +13,7 @@
 #include "runtimes/mono/mono.h"
 #include "runtimes/node/node.h"
 #include "runtimes/runtime.h"
+#include "runtimes/steps.h"
 
 /* Ends with NULL. */
 static const struct runtime *const runtimes[] = {
@@ -21,6 +22,9 @@ static const struct runtime *const runtimes[] = {
 
 static _Atomic unsigned present; /* a bit for each */
 PER_THREAD bool thread_is_collecting, next_block_is_small_object;
+struct step_source step_source;
+struct step_listener step_listener;
+PER_THREAD struct quiet_steps quiet_steps;
 
 #define FOR_EACH_PRESENT(runtime)                                                                            \
     for (unsigned rest = present; rest; rest &= rest - 1)                                                    \

@@ -1,6 +1,7 @@
 """CPython as a runtime. VIGIL_TEST_PYTHON names another interpreter than the system's."""
 
 import os
+import re
 
 from support import VigilTest
 
@@ -10,8 +11,16 @@ EXTENSION = """
     #include <stdlib.h>
     void *PyBytes_FromStringAndSize(const char *, long);
     void Py_DecRef(void *);
+    char ***PyEval_GetFrame(void);
 
     void overflow(int count) { char *block = malloc(16); block[count] = 1; free(block); }
+    void overflow_in_broken_frame(int previous_offset)
+    {
+        char **previous = PyEval_GetFrame()[3] + previous_offset / 8, *kept = *previous;
+        *previous = (char *)0x1230;
+        overflow(16);
+        *previous = kept;
+    }
     void leak(void) { PyBytes_FromStringAndSize("abcdefg", 7); }
     int use_after_free(void)
     {
@@ -97,6 +106,18 @@ class Memcheck(VigilTest):
         found = sorted(python_frames(error.find("stack"))[0] for error in errors)
         self.assertEqual(found, sorted(f"<module>:{line}" for line in range(1, 31)))
 
+    def test_a_broken_chain_of_frames_costs_only_names(self):
+        (error,) = self.errors(
+            """
+            from prelude import native
+            import sys
+            def inner():
+                native.overflow_in_broken_frame(48 if sys.version_info < (3, 12) else 8)
+            inner()
+            """
+        )
+        self.assertEqual(python_frames(error.find("stack")), ["inner:5"])
+
     def test_small_objects_are_blocks(self):
         errors = self.errors(
             """
@@ -150,3 +171,19 @@ class Memcheck(VigilTest):
         for frames in ("fun:_PyEval_EvalFrameDefault", "fun:inner\nfun:outer\nsrc:script.py:5"):
             self.write("known.supp", f"{{\nknown\nMemcheck:Addr1\nfun:overflow\n...\n{frames}\n}}\n")
             self.assertEqual(self.errors(script, "--suppressions=known.supp"), [])
+
+
+class Massif(VigilTest):
+    def test_small_objects_are_charged_to_their_line(self):
+        self.write(
+            "script.py",
+            """
+            def fill(kept):
+                for i in range(len(kept)):
+                    kept[i] = bytes(167)
+            fill([None] * 20000)
+            """,
+        )
+        self.vigil("--tool=massif", "--massif-out-file=out", PYTHON, "-S", "script.py", status=0)
+        sizes = re.findall(r"n\d+: (\d+) \w+: fill \(script.py:4\)", (self.folder / "out").read_text())
+        self.assertAlmostEqual(max(map(int, sizes)), 20000 * 200, delta=40000)

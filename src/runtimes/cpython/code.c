@@ -110,16 +110,26 @@ static void read_lines(struct code_record *record, guest_addr table, uint32_t fi
 
 /* --- Records. --- */
 
+static bool is_code(guest_addr object)
+{
+    return guest_peek(type_of(object) + TYPE_DEALLOC) == python.code_dealloc;
+}
+
+bool code_is_shim(guest_addr code)
+{
+    guest_addr name = guest_peek(code + CODE_QUALIFIED_NAME);
+    if (!code_of_shim && name && name == guest_peek(code + CODE_FILE_NAME) && is_code(code) &&
+        !(uint32_t)guest_peek(code + python.layout.code_first_line))
+        code_of_shim = code;
+    return code && code == code_of_shim;
+}
+
 static struct code_record *read_code(guest_addr code)
 {
-    if (guest_peek(type_of(code) + TYPE_DEALLOC) != python.code_dealloc)
+    if (!is_code(code) || code_is_shim(code))
         return NULL;
     guest_addr name = guest_peek(code + CODE_QUALIFIED_NAME), file = guest_peek(code + CODE_FILE_NAME);
     uint32_t first_line = guest_peek(code + python.layout.code_first_line);
-    if (name == file && !first_line) {
-        code_of_shim = code;
-        return NULL;
-    }
     char *function = read_string(name), *path = read_string(file);
     struct code_record *record = allocate(sizeof *record);
     record->function = place_intern((struct source_place){.function = function,

@@ -12,7 +12,9 @@ struct position {
 
 struct position code_position(guest_addr code, guest_addr instruction);
 
-/* The code of the frame that the interpreter puts beneath an inlined `__init__`, once it has been met. */
+/* Whether it is the code of the frame that the interpreter puts beneath an inlined `__init__`. */
+bool code_is_shim(guest_addr code);
+/* That code, once it has been met. */
 extern guest_addr code_of_shim;
 
 /* The code object is about to be freed. */

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "runtimes/cpython/calls.h"
 #include "runtimes/cpython/code.h"
 #include "runtimes/cpython/objects.h"
 #include "runtimes/cpython/state.h"
@@ -56,6 +57,7 @@ static void start(void)
         return;
     translate_watch(python.code_dealloc, code_is_dying);
     add_eval_function();
+    python_calls_follow(eval.address);
     objects_expose();
 }
 

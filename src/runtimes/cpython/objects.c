@@ -2,6 +2,7 @@
  * refused them all. Its choice of allocator, its hooks and its count of blocks then stay as they are. */
 #include "runtimes/cpython/objects.h"
 
+#include "base/text.h"
 #include "linux/process.h"
 #include "linux/threads.h"
 #include "runtimes/agent.h"
@@ -22,16 +23,26 @@ static bool refuse_arena(struct cpu *cpu)
     return next_block_is_small_object && service_returns(cpu, 0);
 }
 
+/* Python then prints them at each request for an arena. */
+static bool prints_statistics(void)
+{
+    for (char **variable = process.environment; *variable; variable++)
+        if (pattern_matches("PYTHONMALLOCSTATS=?*", *variable))
+            return true;
+    return false;
+}
+
 void objects_expose(void)
 {
+    if (!process.tool->replaces_malloc || prints_statistics())
+        return;
     struct arena_allocator {
         guest_addr context, allocate, free;
     };
     /* The red zone is free at a function's entry. */
     guest_addr allocator = vcpu.cpu.gpr[RSP] - sizeof(struct arena_allocator);
     guest_addr getter = object_symbol(python.object, "PyObject_GetArenaAllocator");
-    if (process.tool->replaces_malloc && getter &&
-        guest_call_anywhere(getter, (uint64_t[4]){allocator}, NULL))
+    if (getter && guest_call_anywhere(getter, (uint64_t[4]){allocator}, NULL))
         translate_replace(guest_peek(allocator + offsetof(struct arena_allocator, allocate)), refuse_arena);
 }
 

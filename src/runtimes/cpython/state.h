@@ -83,6 +83,11 @@ static inline bool frame_is_entry(guest_addr frame)
     return (uint8_t)(guest_peek(frame + align_down(at, 8)) >> at % 8 * 8) >= python.layout.entry_least;
 }
 
+static inline bool frame_is_entry_shim(guest_addr frame)
+{
+    return python.layout.entry_is_shim && frame_is_entry(frame);
+}
+
 static inline guest_addr type_of(guest_addr object)
 {
     return guest_peek(object + OBJECT_TYPE);

@@ -9,6 +9,7 @@
 #include "linux/mappings.h"
 #include "linux/threads.h"
 #include "report/report.h"
+#include "runtimes/steps.h"
 #include "tools/callgrind/graph.h"
 #include "tools/callgrind/patterns.h"
 #include "tools/callgrind/profile.h"
@@ -160,11 +161,6 @@ void profile_status(struct text *out)
 
 /* --- Following the guest --- */
 
-bool profile_wants_calls(void)
-{
-    return events.has_call_graph;
-}
-
 /* Says whether calls are followed, and if they were not for a time, finds those that are open. */
 static bool catch_up(void)
 {
@@ -212,30 +208,6 @@ static void signal_returned(guest_addr frame)
     (void)frame;
     if (catch_up())
         recorder_leave_handler();
-}
-
-void profile_enter(const struct source_place *place)
-{
-    if (catch_up())
-        recorder_enter_place(place);
-}
-
-void profile_move(const struct source_place *place)
-{
-    if (catch_up())
-        recorder_move_to_place(place);
-}
-
-void profile_leave(void)
-{
-    if (catch_up())
-        recorder_leave_place();
-}
-
-void profile_skip(guest_addr entry)
-{
-    if (events.has_call_graph)
-        function_at(entry)->is_skipped = true;
 }
 
 /* --- System calls --- */
@@ -323,6 +295,8 @@ static const struct instrumenter *init(bool has_call_graph)
     write_check();
     code_init();
     instrumenting = options.instr_atstart;
+    step_listener = (struct step_listener){recorder_innermost_frame, recorder_enter_place,
+                                           recorder_move_to_place, recorder_leave_place};
     profile_instrumenter.resuming = resuming;
     profile_instrumenter.stack_switched = stack_switched;
     return &profile_instrumenter;

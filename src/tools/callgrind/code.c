@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "base/options.h"
+#include "runtimes/steps.h"
 #include "tools/callgrind/patterns.h"
 
 enum { MAX_FUNCTIONS = 1 << 24, MAX_INSTRUCTIONS = 1 << 28, GRANULE_SHIFT = 4 };
@@ -102,6 +103,9 @@ struct function *function_at(guest_addr pc)
     static const struct source_place nameless = {.function = "???"};
     code_ref ref = symbols_ref(pc);
     struct object *object = object_of(ref);
+    bool is_interpreter = events.has_call_graph && code_has_steps(ref);
+    if (is_interpreter)
+        ref += step_source.entry - pc;
     const struct generated_code *code = object ? NULL : generated_of(ref);
     lock_take(&lock);
     struct function *function;
@@ -111,6 +115,7 @@ struct function *function_at(guest_addr pc)
         function = managed_function((uint64_t)code, code->place, ref - pc + code->start, code->size);
     else
         function = managed_function((uint64_t)&nameless, &nameless, 0, 0);
+    function->is_skipped |= is_interpreter;
     lock_release(&lock);
     return function;
 }

@@ -218,10 +218,17 @@ struct arc *arc_to_function(uint32_t site, struct function *function)
     return intern_arc(&arc);
 }
 
-struct arc *arc_to_line(uint32_t site)
+struct arc *arc_to_line(const struct source_place *line)
 {
-    return intern_arc(
+    uint64_t key = hash_word(hash_word((uint64_t)recorder.top->context) ^ (uint64_t)line) | 1;
+    struct arc *arc = (struct arc *)map_get(&recorder.ledger->lines, key);
+    if (arc)
+        return arc;
+    uint32_t site = instruction_for(place_ref(line));
+    arc = intern_arc(
         &(struct arc){.site = site,
                       .activity = recorder.ledger->root->activity,
                       .callee = hosted_context(recorder.top->context->function, recorder.running, site)});
+    map_put(&recorder.ledger->lines, key, (uint64_t)arc);
+    return arc;
 }

@@ -12,5 +12,5 @@ void ledger_zero(struct ledger *ledger);
 
 /* The arc for a call of `function` from the current context. */
 struct arc *arc_to_function(uint32_t site, struct function *function);
-/* The arc from an interpreted function to one of its lines, which is the instruction `site`. */
-struct arc *arc_to_line(uint32_t site);
+/* The arc from an interpreted function to one of its lines. */
+struct arc *arc_to_line(const struct source_place *line);

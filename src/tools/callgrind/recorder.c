@@ -89,6 +89,7 @@ void recorder_end(struct recorder *ending)
     free(call_at(ending->first, -MAX_JUMP_CHAIN, events.count));
     free(ending->interruptions.items);
     free(ending->due.items);
+    free(ending->frames.items);
     ending->ledger->recorder = NULL;
 }
 
@@ -332,30 +333,35 @@ void recorder_leave_handler(void)
 
 /* --- Interpreted functions. Each is two open calls: its own, and that of its current line. --- */
 
-static bool is_at_line(void)
+static size_t top_index(void)
 {
-    return recorder.top->depth == current_depth() && !recorder.top->arc->function;
+    return offset_of(&recorder, recorder.top) / recorder.call_bytes;
 }
 
-void recorder_enter_place(const struct source_place *place)
+guest_addr recorder_innermost_frame(void)
+{
+    bool is_at_line = recorder.top->depth == current_depth() && !recorder.top->arc->function;
+    return is_at_line && top_index() < recorder.frames.count ? recorder.frames.items[top_index()] : 0;
+}
+
+void recorder_enter_place(const struct source_place *place, guest_addr frame)
 {
     struct function *function = function_of_place(place);
     enter(function, instruction_for(symbols_ref(vcpu.cpu.rip)), current_depth(), true);
-    push(arc_to_line(instruction_for(function->entry)), current_depth());
+    push(arc_to_line(place), current_depth());
+    while (recorder.frames.count <= top_index())
+        ARRAY_PUSH(&recorder.frames, 0);
+    recorder.frames.items[top_index()] = frame;
 }
 
 void recorder_move_to_place(const struct source_place *place)
 {
-    if (!is_at_line())
-        return;
     leave(true);
-    push(arc_to_line(instruction_for(place_ref(place))), current_depth());
+    push(arc_to_line(place), current_depth());
 }
 
 void recorder_leave_place(void)
 {
-    if (!is_at_line())
-        return;
     leave(true);
     leave(true);
 }

@@ -81,7 +81,7 @@ struct ledger {
     uint64_t *spare_plane; /* takes the counts that nobody wants */
     struct arc **buckets;
     size_t bucket_count, arc_count;
-    struct map activities, contexts, jumps;
+    struct map activities, contexts, jumps, lines;
     struct arc *root;
     char *room, *room_end; /* for arcs and activities */
 };
@@ -103,6 +103,7 @@ struct recorder {
     const uint64_t *now; /* `clock`, or `frozen` while not collecting */
     uint64_t frozen[EVENT_COUNT];
     ARRAY(struct interruption) interruptions;
+    ARRAY(guest_addr) frames; /* of interpreted functions, by the index of the line's open call */
     struct ledger *ledger;
     /* Dumps that must wait until the thread is outside the cache. */
     ARRAY(struct due {
@@ -140,7 +141,9 @@ void recorder_resume(void);
 void recorder_enter_handler(void);
 void recorder_leave_handler(void);
 
-void recorder_enter_place(const struct source_place *place);
+/* These make up the step_listener. */
+guest_addr recorder_innermost_frame(void);
+void recorder_enter_place(const struct source_place *place, guest_addr frame);
 void recorder_move_to_place(const struct source_place *place);
 void recorder_leave_place(void);
 

@@ -41,7 +41,7 @@ static bool continues_run(const struct planned *last, const struct planned *next
 {
     return last->insn.form->flow == FLOW_PLAIN && last->stack_change != STACK_LOADED &&
            next->insn.form->flow != FLOW_FAR && next->insn.form->mnemonic != ZYDIS_MNEMONIC_POPFQ &&
-           function_near(next->insn.pc) == function;
+           function_near(next->insn.pc) == function && !(events.has_call_graph && may_be_step(&next->insn));
 }
 
 /* A register that the run overwrites before it uses it, and before anything that may fault; or NO_GPR. */
@@ -279,6 +279,8 @@ static void instrument(struct builder *b)
 {
     if (!instrumenting)
         return;
+    if (!b->counted_ahead && events.has_call_graph)
+        build_step(b);
     if (!b->counted_ahead)
         start_run(b);
     build_simulation(b, instruction);

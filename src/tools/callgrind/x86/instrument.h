@@ -15,6 +15,13 @@ extern struct instrumenter profile_instrumenter;
 /* The number of the calling thread's latest system call instruction. */
 extern PER_THREAD uint32_t syscall_instruction;
 
+/* --- instrument_steps.c --- */
+
+/* Such an instruction starts a run, since an interpreted line may start with it. */
+bool may_be_step(const struct x86_insn *insn);
+/* At the start of a run, before it is counted. */
+void build_step(struct builder *b);
+
 /* --- instrument_simulation.c: for the current instruction, whose number is given --- */
 
 void build_simulation(struct builder *b, uint32_t instruction);
