@@ -8,6 +8,7 @@
 #include "base/map.h"
 #include "base/options.h"
 #include "tools/memcheck/paint.h"
+#include "tools/memcheck/x86/instrument.h"
 #include "translate/translate.h"
 
 enum { LINE_BYTES = 64, FILTER_PAGES = 4096, LONG_BYTES = 1 << 20 };
@@ -148,6 +149,8 @@ void shadow_set_undefined(guest_addr start, size_t length, origin_id origin)
 void shadow_set_no_access(guest_addr start, size_t length)
 {
     length = within_guest(start, length);
+    if (UNLIKELY(start >= vcpu.stack_low && start < vcpu.stack_high))
+        instrument_test_stack_stores();
     if (UNLIKELY(shadow_has_escapes) && length)
         unlist_range(start, length);
     paint_shadow(start, length, SHADOW_ESCAPE);

@@ -10,8 +10,8 @@ int main(void)
     long *blocks[9];
     for (int i = 0; i < 9; i++)
         blocks[i] = calloc(2, sizeof(long));
-    sink = blocks[4][6]; // @InvalidRead
-    sink = blocks[4][9]; // @InvalidRead
+    sink = blocks[4][6];  // @InvalidRead
+    sink = blocks[4][9];  // @InvalidRead
     sink = blocks[4][-8]; // @InvalidRead
     for (int i = 0; i < 9; i++)
         free(blocks[i]);

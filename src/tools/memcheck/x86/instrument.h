@@ -2,3 +2,7 @@
 #pragma once
 
 extern const struct instrumenter memcheck_instrumenter;
+
+/* Stores near rsp go untested until this says that a stack may hold inaccessible bytes. Any thread may call.
+ */
+void instrument_test_stack_stores(void);

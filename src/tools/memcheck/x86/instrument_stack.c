@@ -1,8 +1,11 @@
 /* Keeps the stack below rsp undefined. A frame is painted once, when it dies, so making one costs nothing. */
 
+#include <stdatomic.h>
+
 #include "base/options.h"
 #include "symbols/generated.h"
 #include "tools/memcheck/paint.h"
+#include "tools/memcheck/x86/instrument.h"
 #include "tools/memcheck/x86/instrumenting.h"
 #include "translate/traces.h"
 
@@ -118,10 +121,19 @@ static void note_red_zone(struct builder *b)
     known.red_zone_noted = true;
 }
 
+static _Atomic bool stack_stores_are_tested;
+
+void instrument_test_stack_stores(void)
+{
+    if (!atomic_exchange(&stack_stores_are_tested, true))
+        translate_invalidate(0, GUEST_END);
+}
+
 bool is_stack_store(struct builder *b, struct mem guest)
 {
     int64_t offset;
-    if (guest.index != NO_GPR || !stack_offset(guest, &offset) || offset < -RED_ZONE_BYTES)
+    if (stack_stores_are_tested || guest.index != NO_GPR || !stack_offset(guest, &offset) ||
+        offset < -RED_ZONE_BYTES)
         return false;
     if (offset < 0)
         note_red_zone(b);
