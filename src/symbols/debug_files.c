@@ -139,7 +139,7 @@ Elf *image_unpack_names(struct image *image)
     for (size_t ratio = 8; packed && packed->d_buf && ratio <= LARGEST_RATIO; ratio *= 2) {
         size_t room = packed->d_size * ratio, taken = 0, size = 0;
         uint64_t memory_limit = 1 << 30;
-        uint8_t *bytes = malloc(room);
+        uint8_t *bytes = allocate(room);
         lzma_ret result = lzma_stream_buffer_decode(&memory_limit, 0, NULL, packed->d_buf, &taken,
                                                     packed->d_size, bytes, &size, room);
         if (result == LZMA_OK)

@@ -10,6 +10,7 @@
 #include "linux/mappings.h"
 #include "linux/threads.h"
 #include "tools/x86/code.h"
+#include "translate/traces.h"
 
 /* Symbols that say what an object is, or that a tool needs the address of. */
 enum landmark {
@@ -88,7 +89,7 @@ static guest_addr next_stub, errno_location, allocator_setup;
 static size_t allocator_setup_bytes;
 static struct exit_function libc_freeres;
 static ARRAY(struct exit_function) cxx_freeres;
-static struct object_set nameless_string_code, allocator_libraries;
+static struct object_set nameless_string_code, pattern_compilers, allocator_libraries;
 static bool found_allocator, keeps_empty_blocks, replaced_operators, guest_has_own_operators;
 static size_t objects_seen;
 DEFINE_LOCK(intercept_lock, RANK_TOOL)
@@ -367,6 +368,8 @@ void intercept_object(struct object *object)
     bool is_loader = starts_with(object_soname(object), "ld-linux");
     if (is_loader || (!objects_seen && !survey.landmarks[START_MAIN] && !object_has_interpreter(object)))
         add_object(&nameless_string_code, object);
+    if (starts_with(object_soname(object), "libpcre"))
+        add_object(&pattern_compilers, object);
     objects_seen++;
     if (interceptor->string_function_for && (is_loader || survey.landmarks[START_MAIN]))
         object_for_each_function(object, install_string_function, &survey);
@@ -380,9 +383,19 @@ void intercept_object(struct object *object)
 
 /* --- Questions. --- */
 
+/* Whether the calling thread runs a pattern that PCRE has compiled. */
+static bool is_compiled_pattern(guest_addr pc)
+{
+    size_t count = 0, at = 0;
+    const code_ref *frames = pattern_compilers.count ? trace_frames(trace_here(pc), &count) : NULL;
+    while (at < count && !object_of(frames[at]))
+        at++;
+    return at && at < count && has_object_at(&pattern_compilers, code_ref_address(frames[at]));
+}
+
 bool intercept_has_nameless_string_code(guest_addr pc)
 {
-    return has_object_at(&nameless_string_code, pc);
+    return has_object_at(&nameless_string_code, pc) || is_compiled_pattern(pc);
 }
 
 bool intercept_found_allocator(void)

@@ -34,7 +34,7 @@ void intercept_init(const struct interceptor *tool);
 void intercept_object(struct object *object);
 
 /* Whether the code at `pc` may hold vector string routines that have no name to be replaced by: the dynamic
- * loader, or a stripped static program. */
+ * loader, a stripped static program, or a pattern that PCRE has compiled and the calling thread runs. */
 bool intercept_has_nameless_string_code(guest_addr pc);
 
 bool intercept_found_allocator(void);

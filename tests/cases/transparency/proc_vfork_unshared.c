@@ -1,6 +1,7 @@
-// build: gcc -O1 -g -D_GNU_SOURCE
+// build: gcc -O1 -g
 // about: CLONE_VFORK suspends the parent also when the child has memory of its own
 
+#define _GNU_SOURCE
 #include <sched.h>
 #include <stdio.h>
 #include <sys/mman.h>
