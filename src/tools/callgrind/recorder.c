@@ -10,8 +10,7 @@
 #include "translate/run.h"
 #include "translate/x86/flow.h"
 
-/* Only code that keeps calling and never returns has MOST_CALLS open. */
-enum { FIRST_CALLS = 64, MOST_CALLS = 1 << 26 };
+enum { FIRST_CALLS = 64 };
 
 PER_THREAD struct recorder recorder;
 
@@ -235,11 +234,19 @@ static void leave_deeper_than(uintptr_t depth)
         leave(true);
 }
 
+/* The guest has dropped its return address, and so the call under way uses its place on the stack. */
+static bool is_abandoned(const struct open_call *call)
+{
+    const struct call_frame *frame = (const struct call_frame *)call->depth;
+    return call->context->function && frame > vcpu.calls->frames &&
+           (frame >= vcpu.call_top || frame->sp <= vcpu.call_top->sp);
+}
+
 void recorder_call(void)
 {
-    if (offset_of(&recorder, recorder.top) == MOST_CALLS * recorder.call_bytes)
-        while (recorder.top > recorder.first)
-            leave(false);
+    if (recorder.top == recorder.last)
+        while (is_abandoned(recorder.top))
+            leave(true);
     enter(&functions[recorder.target], recorder.site, current_depth(), true);
 }
 
