@@ -78,11 +78,14 @@ set_source_files_properties(src/cli/report/write_html.c PROPERTIES OBJECT_DEPEND
 # Recent versions of Expat deprecate a function whose successor older ones lack.
 set_source_files_properties(src/cli/report/read_xml.c PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)
 
+file(GLOB control_sources CONFIGURE_DEPENDS src/cli/ctl/*.c)
+add_executable(vigil-ctl ${control_sources} src/base/text.c src/base/util.c src/gdb/packets.c)
+
 add_subdirectory(packaging)
 
 # All that gets installed. It needs none of the tests' packages.
 add_custom_target(product)
-add_dependencies(product vigil vigil-engine vigil-report manuals)
+add_dependencies(product vigil vigil-engine vigil-report vigil-ctl manuals)
 
 if(BUILD_TESTING)
     enable_testing()

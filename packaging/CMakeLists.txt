@@ -1,8 +1,8 @@
-set(generated vigil.1 vigil-report.1 vigil.bash)
+set(generated vigil.1 vigil-report.1 vigil-ctl.1 vigil.bash)
 add_custom_command(OUTPUT ${generated}
                    COMMAND ${CMAKE_COMMAND} -DVIGIL=$<TARGET_FILE:vigil> -DPROJECT_VERSION=${PROJECT_VERSION}
                            -P ${CMAKE_CURRENT_SOURCE_DIR}/generate.cmake
-                   DEPENDS vigil vigil-engine generate.cmake vigil.1.in vigil-report.1.in
+                   DEPENDS vigil vigil-engine generate.cmake vigil.1.in vigil-report.1.in vigil-ctl.1.in
                    COMMENT "Generating the manual pages and the completion script" VERBATIM)
 add_custom_target(manuals ALL DEPENDS ${generated})
 
@@ -14,17 +14,22 @@ foreach(alias ms_print callgrind_annotate)
     file(CREATE_LINK ../bin/vigil-report ${PROJECT_BINARY_DIR}/compat/${alias} SYMBOLIC)
     file(CREATE_LINK ../../../bin/vigil-report ${CMAKE_CURRENT_BINARY_DIR}/${alias} SYMBOLIC)
 endforeach()
+foreach(name vgdb callgrind_control)
+    file(CREATE_LINK ../bin/vigil-ctl ${PROJECT_BINARY_DIR}/compat/${name} SYMBOLIC)
+    file(CREATE_LINK ../../../bin/vigil-ctl ${CMAKE_CURRENT_BINARY_DIR}/${name} SYMBOLIC)
+endforeach()
 
 # Whatever the installer's umask, other users must be able to run it.
 set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE
     WORLD_READ WORLD_EXECUTE)
-install(TARGETS vigil vigil-report DESTINATION bin)
+install(TARGETS vigil vigil-report vigil-ctl DESTINATION bin)
 install(TARGETS vigil-engine DESTINATION lib/vigil)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/valgrind ${CMAKE_CURRENT_BINARY_DIR}/ms_print
               ${CMAKE_CURRENT_BINARY_DIR}/callgrind_annotate
+              ${CMAKE_CURRENT_BINARY_DIR}/vgdb ${CMAKE_CURRENT_BINARY_DIR}/callgrind_control
         DESTINATION lib/vigil/compat)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/vigil.1 ${CMAKE_CURRENT_BINARY_DIR}/vigil-report.1
-        DESTINATION share/man/man1)
+              ${CMAKE_CURRENT_BINARY_DIR}/vigil-ctl.1 DESTINATION share/man/man1)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/vigil.bash DESTINATION share/bash-completion/completions RENAME vigil)
 install(FILES ../include/vigil.h DESTINATION include)
 install(DIRECTORY ../docs/ DESTINATION share/doc/vigil)

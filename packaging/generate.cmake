@@ -6,7 +6,7 @@ function(ask format answer)
 endfunction()
 
 ask(man options)
-foreach(page vigil.1 vigil-report.1)
+foreach(page vigil.1 vigil-report.1 vigil-ctl.1)
     configure_file(${CMAKE_CURRENT_LIST_DIR}/${page}.in ${page} @ONLY)
     file(TOUCH ${page})
 endforeach()

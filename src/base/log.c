@@ -16,6 +16,9 @@ static struct output log_output;
 static bool is_opened, is_terminal;
 static atomic_bool client_line_is_open;
 static struct timespec started;
+static PER_THREAD struct text *captured;
+void (*_Atomic log_diversion)(const char *bytes, size_t length);
+void (*internal_error_hook)(void);
 
 __attribute__((constructor)) static void note_start_time(void)
 {
@@ -36,7 +39,19 @@ bool log_forked(void)
 
 bool log_is_terminal(void)
 {
-    return is_terminal;
+    return is_terminal && !captured;
+}
+
+struct text *log_capture(struct text *to)
+{
+    struct text *last = captured;
+    captured = to;
+    return last;
+}
+
+bool log_is_captured(void)
+{
+    return captured;
 }
 
 void log_add_elapsed(struct text *out)
@@ -77,7 +92,14 @@ void log_add_prefixed(struct text *out, char mark, const char *lines)
 
 static void write_bytes(const char *bytes, size_t length)
 {
-    if (is_opened)
+    void (*diversion)(const char *, size_t) = log_diversion;
+    if (!length)
+        return;
+    if (captured)
+        text_add_bytes(captured, bytes, length);
+    else if (diversion)
+        diversion(bytes, length);
+    else if (is_opened)
         output_write(&log_output, bytes, length);
     else
         write_quietly(STDERR_FILENO, bytes, length);
@@ -141,6 +163,8 @@ static _Noreturn void die(int status, const char *before, const char *format, va
         write_quietly(log_output.descriptor.fd, line, length);
     if (!log_output.is_open || options.log.fd != STDERR_FILENO)
         write_quietly(STDERR_FILENO, line, length);
+    if (status == INTERNAL_ERROR_STATUS && internal_error_hook)
+        internal_error_hook();
     _exit(status);
 }
 

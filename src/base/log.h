@@ -12,6 +12,17 @@ void log_detail(const char *format, ...) PRINTF_LIKE(1);
 /* Refuses to go on for a cause that is not vigil's fault: one line `vigil: ...`, then exit with `status`. */
 _Noreturn void fatal(int status, const char *format, ...) PRINTF_LIKE(2);
 
+/* --- For the gdb server. --- */
+
+/* Appends what the calling thread logs to `to`, in place of the log; NULL ends that. Returns the last `to`.
+ */
+struct text *log_capture(struct text *to);
+bool log_is_captured(void);
+/* If set, it gets all else that is logged, in place of the log. */
+extern void (*_Atomic log_diversion)(const char *bytes, size_t length);
+/* If set, it is called once an internal error has been written. */
+extern void (*internal_error_hook)(void);
+
 /* --- For the report module. --- */
 
 void log_open(void);

@@ -12,6 +12,8 @@ const char *const leak_kind_names[] = {"definite", "indirect", "possible", "reac
 const char *const leak_heuristic_names[] = {"stdstring", "length64", "newarray", "multipleinheritance", NULL};
 const char *const time_unit_names[] = {"i", "ms", "B", NULL};
 
+static const char *const stop_event_names[] = {"startup", "exit", "abexit", "valgrindabexit", NULL};
+
 struct options options = {
     .tool = "memcheck",
     .verbosity = 1,
@@ -24,6 +26,8 @@ struct options options = {
     .json = {.fd = -1},
     .color = COLOR_AUTO,
     .error_limit = true,
+    .vgdb = VGDB_YES,
+    .vgdb_error = VGDB_ERROR_NEVER,
     .num_callers = 12,
     .demangle = true,
     .read_inline_info = true,
@@ -339,6 +343,18 @@ const struct option_row option_table[] = {
            "print a suppression for each error; yes asks first", DYNAMIC),
     NUMBER("input-fd", input_fd, 0, INT_MAX, "read the answers from this descriptor"),
 
+    HEADING("Debugging"),
+    SWITCH("gdb", gdb, "start gdb on this terminal at the first error or fatal signal"),
+    SWITCH("db-attach", gdb, "the same as --gdb"),
+    CHOICE("vgdb", "no|yes|full", vgdb, "let gdb and vigil-ctl connect; full is the same as yes"),
+    NUMBER("vgdb-error", vgdb_error, 0, INT_MAX,
+           "once this many errors are shown, stop at each for gdb; 0 also stops at the start", DYNAMIC),
+    ROW("vgdb-stop-at", "EVENT,...", OPTION_SET, vgdb_stop_at, "also stop for gdb at these events",
+        .names = stop_event_names),
+    SWITCH("vgdb-shadow-registers", vgdb_shadow_registers,
+           "show gdb each register's undefined bits, as $raxs1"),
+    ROW("vgdb-prefix", "NAME", OPTION_STRING, vgdb_prefix, "a label by which vigil-ctl can pick this run"),
+
     HEADING("Stacks and symbols"),
     NUMBER("num-callers", num_callers, 1, 500, "frames kept in a stack"),
     NUMBER("merge-recursive-frames", merge_recursive_frames, 0, 500,
@@ -519,12 +535,7 @@ const char *const meaningless_options[] = {
     "--unw-stack-scan-thresh",
     "--valgrind-stacksize",
     "--vex-*",
-    "--vgdb",
-    "--vgdb-error",
     "--vgdb-poll",
-    "--vgdb-prefix",
-    "--vgdb-shadow-registers",
-    "--vgdb-stop-at",
     "--wait-for-gdb",
     "--xtree-compress-strings",
     NULL,
@@ -541,6 +552,11 @@ void option_table_settle(void)
         given_sigill_diagnostics < 0 ? options.verbosity > 0 : given_sigill_diagnostics;
     if (options.xml || options.xtree_leak)
         options.leak_check = LEAK_CHECK_FULL;
+
+    if (options.gdb && options.vgdb == VGDB_NO)
+        fatal(1, "--gdb=yes needs the gdb server, which --vgdb=no turns off");
+    if (options.gdb && options.vgdb_error == VGDB_ERROR_NEVER)
+        options.vgdb_error = 1;
 
     if (options.alignment & (options.alignment - 1))
         fatal(1, "--alignment=%ld: expected a power of two", options.alignment);

@@ -4,6 +4,8 @@
 
 #include "base/util.h"
 
+enum { VGDB_ERROR_NEVER = 999999999 };
+
 /* Each enum lists its option's words in order. */
 enum track_fds { TRACK_FDS_NO, TRACK_FDS_YES, TRACK_FDS_ALL, TRACK_FDS_BAD };
 enum modify_fds { MODIFY_FDS_NO, MODIFY_FDS_YES, MODIFY_FDS_HIGH };
@@ -15,6 +17,7 @@ enum leak_resolution { LEAK_RESOLUTION_LOW, LEAK_RESOLUTION_MED, LEAK_RESOLUTION
 enum xtree_memory { XTREE_MEMORY_NONE, XTREE_MEMORY_ALLOCS, XTREE_MEMORY_FULL };
 enum systime { SYSTIME_NO, SYSTIME_YES, SYSTIME_MSEC, SYSTIME_USEC, SYSTIME_NSEC };
 enum time_unit { TIME_INSTRUCTIONS, TIME_MILLISECONDS, TIME_BYTES };
+enum vgdb { VGDB_NO, VGDB_YES, VGDB_FULL };
 enum keep_stacktraces { KEEP_ALLOC, KEEP_FREE, KEEP_ALLOC_AND_FREE, KEEP_ALLOC_THEN_FREE, KEEP_NONE };
 
 /* A set of these has the bit `1 << member`. */
@@ -26,6 +29,7 @@ enum leak_heuristic {
     HEURISTIC_MULTIPLEINHERITANCE,
     HEURISTIC_COUNT,
 };
+enum stop_event { STOP_AT_STARTUP, STOP_AT_EXIT, STOP_AT_ABEXIT, STOP_AT_VALGRINDABEXIT };
 /* The members' names, ending with NULL. */
 extern const char *const leak_kind_names[], *const leak_heuristic_names[], *const time_unit_names[];
 
@@ -78,6 +82,13 @@ struct options {
     const char *error_markers[2]; /* NULL for none */
     enum extent show_error_list, gen_suppressions;
     string_list suppressions;
+
+    /* Debugging. */
+    enum vgdb vgdb;
+    long vgdb_error;
+    unsigned vgdb_stop_at; /* a set of enum stop_event */
+    const char *vgdb_prefix;
+    bool gdb, vgdb_shadow_registers;
 
     /* Stacks and symbols. */
     long num_callers, merge_recursive_frames;

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/options.h"
 #include "cli/launch.h"
+#include "gdb/server.h"
 #include "linux/process.h"
 #include "linux/rlimits.h"
 #include "report/observer.h"
@@ -94,6 +95,7 @@ int main(int argc, char **argv)
     process.tool = tool_named(options.tool);
     process.runtimes = &runtime_hooks;
     process.observer = &report_observer;
+    process.debugger = &gdb_server;
     process.program = &program;
     process.arguments = guest_arguments(exec_name);
     process.environment = environ;

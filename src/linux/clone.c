@@ -279,6 +279,7 @@ static void become_forked_child(const struct request *request)
     register_exit_duties(&request->args);
     if (request->args.flags & CLONE_CLEAR_SIGHAND)
         signals_clear_handlers();
+    process.debugger->forked();
     process.observer->forked();
 }
 

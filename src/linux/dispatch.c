@@ -13,6 +13,7 @@
 #include "linux/process.h"
 #include "linux/syscalls/walk.h"
 #include "linux/task.h"
+#include "linux/timeouts.h"
 
 /* Newer than some kernel headers. */
 enum { NUMBER_MAP_SHADOW_STACK = 453, NUMBER_MSEAL = 462, PRCTL_SET_MDWE = 65, PRCTL_GET_AUXV = 0x41555856 };
@@ -23,6 +24,7 @@ long pass_to_kernel(const struct syscall *call)
 {
     bool has_returned_signals =
         UNLIKELY(task.signals.held & FAULT_SIGNALS) && signals_return_blocked(FAULT_SIGNALS);
+    call = timeout_begin(call);
     long result =
         task_leave() ? kernel_cancellable(&vcpu.interrupted, call->number, call->args) : RESULT_RESTART;
     if (has_returned_signals)
@@ -30,7 +32,9 @@ long pass_to_kernel(const struct syscall *call)
     task_enter();
     /* The engine catches some signals that the guest blocks or ignores. They must not end a wait. */
     if (UNLIKELY(result == -EINTR) && vcpu.interrupted && !signals_are_due())
-        return RESULT_RESTART;
+        result = RESULT_RESTART;
+    if (UNLIKELY(result == RESULT_RESTART) && !signals_are_due())
+        timeout_interrupted();
     return result;
 }
 

@@ -68,8 +68,10 @@ static long replace_process(const struct syscall *call, bool is_traced, bool is_
     bool owns_engine = !task.thread.is_sharer;
     if (owns_engine) {
         threads_stop();
-        if (is_likely)
+        if (is_likely) {
+            process.debugger->exec_starting();
             process.observer->exec_starting();
+        }
         threads_release_sharers();
     }
     signals_before_exec();
@@ -81,8 +83,10 @@ static long replace_process(const struct syscall *call, bool is_traced, bool is_
     limits_lift();
     signals_after_failed_exec();
     if (owns_engine) {
-        if (is_likely)
+        if (is_likely) {
             process.observer->exec_failed();
+            process.debugger->exec_failed();
+        }
         threads_resume();
     }
     return result;

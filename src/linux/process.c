@@ -1,6 +1,7 @@
 /* The loop that runs a guest thread, and the start and the end of the process. */
 #include "linux/process.h"
 
+#include <setjmp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,12 +15,16 @@
 #include "linux/space.h"
 #include "linux/task.h"
 #include "symbols/generated.h"
+#include "translate/debug.h"
 
 struct process process;
+_Atomic bool debugger_is_active;
 
 static char *first_stack;
 static _Atomic guest_addr return_trap; /* where a function run by guest_call returns to */
 static PER_THREAD bool is_ending;
+static PER_THREAD jmp_buf thread_exit;
+static PER_THREAD const bool *nested_run_is_done;
 
 long give_to_guest(guest_addr to, const void *from, size_t length)
 {
@@ -38,6 +43,7 @@ static void serve_client_request(void)
     uint64_t answer = vcpu.cpu.gpr[RDX];
     if (process.runtimes->client_request(words, &answer) ||
         process.observer->client_request(words, &answer) ||
+        process.debugger->client_request(words, &answer) ||
         (process.tool->client_request && process.tool->client_request(words, &answer)))
         vcpu.cpu.gpr[RDX] = answer;
 }
@@ -68,6 +74,7 @@ static void serve(enum stop_reason reason)
         threads_resume();
         break;
     case STOP_INTERRUPTED:
+    case STOP_BREAKPOINT:
         break;
     }
 }
@@ -79,14 +86,33 @@ static enum stop_reason resume_guest(void)
         task_enter();
         signals_deliver_held();
     }
-    return translate_run();
+    return UNLIKELY(debugger_is_active) ? process.debugger->run() : translate_run();
 }
 
 void task_run(void)
 {
     task_enter();
+    if (_setjmp(thread_exit))
+        return;
     while (!task.has_exited)
         serve(resume_guest());
+}
+
+static void run_until_done(void)
+{
+    const bool *is_done = nested_run_is_done;
+    signals_apply_mask();
+    while (!*is_done) {
+        serve(resume_guest());
+        if (task.has_exited)
+            _longjmp(thread_exit, 1);
+    }
+}
+
+void task_run_nested(const bool *is_done)
+{
+    nested_run_is_done = is_done;
+    translate_nest(run_until_done);
 }
 
 /* Answers a system call of a function that runs at exit. False if the function cannot go on. */
@@ -196,6 +222,7 @@ static int finish(int status, int fatal_signal)
         translate_log_stats();
     chaos_finish(status || fatal_signal || process.observer->has_errors());
     status = process.observer->finished(status);
+    process.debugger->ended();
     threads_release_sharers();
     return status;
 }
@@ -204,6 +231,7 @@ void process_die(const siginfo_t *info)
 {
     /* A sharer's errors are counted in the process whose memory it shares. */
     if (!task.thread.is_sharer) {
+        process.debugger->ending(0, info->si_signo);
         stop_for_good();
         process.observer->dying(info, signal_dumps_core(info->si_signo), limits_stack_bytes());
         finish(0, info->si_signo);
@@ -216,6 +244,7 @@ long emulate_exit_group(const struct syscall *call)
 {
     int status = (int)call->args[0];
     if (!task.thread.is_sharer) {
+        process.debugger->ending(status, 0);
         stop_for_good();
         if (process.tool->exiting)
             process.tool->exiting();
@@ -256,6 +285,7 @@ static void run_first_thread(void)
     program_close(process.program);
     task_begin(NULL);
     signals_start(first_stack);
+    process.debugger->started();
     task_run();
 }
 

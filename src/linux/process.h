@@ -3,6 +3,7 @@
 
 #include <elf.h>
 
+#include "linux/debugger.h"
 #include "linux/program.h"
 #include "linux/tool.h"
 
@@ -33,6 +34,7 @@ struct process {
      * client_request and finish. */
     const struct tool *runtimes;
     const struct observer *observer;
+    const struct debugger *debugger;
     const char *launcher; /* its real path */
     /* The guest's start. */
     struct program *program;

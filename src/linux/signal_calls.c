@@ -1,9 +1,11 @@
 /* The system calls on signal actions and masks. */
 #include <unistd.h>
 
+#include "linux/debugger.h"
 #include "linux/emulate.h"
 #include "linux/mappings.h"
 #include "linux/task.h"
+#include "linux/timeouts.h"
 
 enum {
     EXPOSE_TAG_BITS = 0x800,
@@ -63,13 +65,29 @@ long emulate_sigpending(const struct syscall *call)
     return guest_write(call->args[0], &pending, call->args[1]) ? 0 : -EFAULT;
 }
 
+/* A wait for a fault's signal could take one that is meant for the engine. */
+static long wait_sparing_engine(const struct syscall *call)
+{
+    siginfo_t info;
+    struct syscall changed = *call;
+    changed.args[1] = (uint64_t)&info;
+    long result = pass_to_kernel(&changed);
+    if (result <= 0)
+        return result;
+    if (signal_is_engines(&info)) {
+        timeout_interrupted();
+        return RESULT_RESTART;
+    }
+    return !call->args[1] || guest_write(call->args[1], &info, sizeof info) ? result : -EFAULT;
+}
+
 long emulate_sigtimedwait(const struct syscall *call)
 {
     signal_set set;
     siginfo_t info;
     if (call->args[3] != sizeof set || !guest_read(&set, call->args[0], sizeof set) ||
         !signals_take_held(set & task.signals.mask, &info))
-        return pass_to_kernel(call);
+        return wait_sparing_engine(call);
     signals_apply_mask();
     return !call->args[1] || guest_write(call->args[1], &info, sizeof info) ? info.si_signo : -EFAULT;
 }
@@ -134,7 +152,8 @@ long emulate_kill(const struct syscall *call)
 {
     int number = (int)call->args[1];
     if ((pid_t)call->args[0] != task.pid || task.pid == 1 || number < 1 || number > LAST_SIGNAL ||
-        number == SIGKILL || (task.signals.mask & SIGNAL_BIT(number)) || !signal_would_kill(number))
+        debugger_is_active || number == SIGKILL || (task.signals.mask & SIGNAL_BIT(number)) ||
+        !signal_would_kill(number))
         return pass_to_kernel(call);
     siginfo_t info = {.si_signo = number, .si_code = SI_USER};
     info.si_pid = task.pid;

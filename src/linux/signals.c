@@ -92,6 +92,17 @@ static bool catch_fault(int number, const siginfo_t *info, ucontext_t *context)
                    sigabbrev_np(number), *pc, *pc - (greg_t)__executable_start, info->si_addr, vcpu.cpu.rip);
 }
 
+bool signal_is_engines(const siginfo_t *info)
+{
+    return (info->si_signo == KICK_SIGNAL && info->si_code == KICK_CODE) ||
+           process.debugger->claims_signal(info);
+}
+
+static bool debugger_passes(siginfo_t *info)
+{
+    return LIKELY(!debugger_is_active) || process.debugger->passes_signal(info);
+}
+
 static void handle_signal(int number, siginfo_t *info, void *raw_context)
 {
     /* The kernel leaves the guest's alignment checks on. */
@@ -101,7 +112,7 @@ static void handle_signal(int number, siginfo_t *info, void *raw_context)
     ucontext_t *context = raw_context;
     if ((SIGNAL_BIT(number) & FAULT_SIGNALS) && info->si_code > 0 && catch_fault(number, info, context))
         return;
-    if (number != KICK_SIGNAL || info->si_code != KICK_CODE) {
+    if (!signal_is_engines(info)) {
         signals_hold(info);
         *(signal_set *)&context->uc_sigmask = ~FAULT_SIGNALS;
     }
@@ -314,6 +325,8 @@ static void run_handler(const siginfo_t *info, const struct signal_action *actio
 void signals_deliver_held(void)
 {
     for (siginfo_t info; signals_take_held(~task.signals.mask, &info);) {
+        if (!debugger_passes(&info))
+            continue;
         struct signal_action action = action_of(info.si_signo);
         if (action.handler > HANDLER_IGNORE)
             run_handler(&info, &action);
@@ -350,6 +363,8 @@ void signals_deliver_fault(void)
     bool is_handled = can_be_handled(info.si_signo, &action);
     if (process.tool->faulted)
         process.tool->faulted(is_handled);
+    if (!debugger_passes(&info))
+        return;
     if (is_handled && info.si_signo == SIGILL)
         process.observer->illegal_instruction_handled(vcpu.cpu.rip);
     signals_force(&info);

@@ -63,6 +63,9 @@ bool signal_dumps_core(int number);
 /* Makes a running thread leave translate_run. The guest sees nothing. */
 void signals_kick(pid_t pid, pid_t tid);
 
+/* Whether the signal is a kick or the debugger's, and so not for the guest. */
+bool signal_is_engines(const siginfo_t *info);
+
 /* As if the kernel had just given the thread this signal. */
 void signals_hold(const siginfo_t *info);
 /* Removes a held signal that is in `set`. False if there is none. */

@@ -126,9 +126,14 @@ static bool kick_running_threads(void)
     return any;
 }
 
+bool threads_are_stopped(void)
+{
+    return (stopper & ~SHARERS_MAY_RUN) == task.thread.id;
+}
+
 void threads_stop(void)
 {
-    if ((stopper & ~SHARERS_MAY_RUN) != task.thread.id) {
+    if (!threads_are_stopped()) {
         for (uint32_t none = 0; !atomic_compare_exchange_strong(&stopper, &none, task.thread.id); none = 0)
             task_enter();
         stop_count++;

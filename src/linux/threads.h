@@ -24,6 +24,8 @@ extern PER_THREAD struct thread *current_thread;
  * from a hook, with no lock held. */
 void threads_stop(void);
 void threads_resume(void);
+/* Whether the caller has stopped the others. */
+bool threads_are_stopped(void);
 
 /* Visits the live threads, the caller's among them, by rising id. `visit` runs under a lock of RANK_LEAF
  * unless the caller has stopped the threads. */

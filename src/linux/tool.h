@@ -11,6 +11,12 @@ struct syscall {
     long result; /* after the call; -errno on failure */
 };
 
+struct error;
+struct monitor_command;
+struct thread;
+
+enum register_file { REGISTERS_GENERAL, REGISTERS_FLAGS, REGISTERS_VECTOR, REGISTERS_MASK };
+
 struct tool {
     const char *name;
     bool replaces_malloc;
@@ -53,6 +59,13 @@ struct tool {
 
     /* A request that the core does not know. True if it was the tool's. */
     bool (*client_request)(const uint64_t words[6], uint64_t *answer);
+
+    /* Its commands for gdb and vigil-ctl: see gdb/monitor.h. */
+    const struct monitor_command *monitor;
+    /* Adds notes that say what the address is. */
+    void (*describe_address)(struct error *error, guest_addr address);
+    /* The undefined bits of a stopped thread's register, laid out as its value is, to read or to change. */
+    void *(*register_shadow)(struct thread *thread, enum register_file file, unsigned number);
 
     /* The guest asked to exit and every other thread is stopped for good. The hook may use guest_call. */
     void (*exiting)(void);

@@ -21,6 +21,9 @@ static uint64_t occurrences;
 /* Errors by the hash of their key. The first is a cache of the second, which holds the top frames only. */
 static struct map by_whole_stack, by_top_frames;
 static PER_THREAD int disabled;
+static const struct error *last_shown;
+static _Atomic unsigned shown_count;
+void (*error_shown_hook)(unsigned shown);
 
 static uint64_t mix(uint64_t hash, uint64_t word)
 {
@@ -161,8 +164,29 @@ void error_end(struct error *error)
     INVARIANT(error->headline);
     report_lock();
     error->is_described = true;
-    if (!error->suppressed_by)
+    unsigned number = 0;
+    if (!error->suppressed_by) {
         write_error(error, true);
+        last_shown = error;
+        number = ++shown_count;
+    }
+    report_unlock();
+    if (number && error_shown_hook)
+        error_shown_hook(number);
+}
+
+unsigned report_errors_shown(void)
+{
+    return shown_count;
+}
+
+void report_last_error(void)
+{
+    report_lock();
+    if (last_shown)
+        write_error_text(last_shown);
+    else
+        log_line("No errors yet reported");
     report_unlock();
 }
 

@@ -13,8 +13,15 @@ DEFINE_LOCK(lock, RANK_REPORT)
 static const struct writer *writers[4]; /* ends with NULL */
 static PER_THREAD struct thread_identity this_thread = {.number = 1};
 
+/* The answer to a monitor command is text, and stays out of the run's other outputs. */
+static const struct writer *const *writers_in_use(void)
+{
+    static const struct writer *const text_only[] = {&text_writer, NULL};
+    return log_is_captured() ? text_only : writers;
+}
+
 #define TELL_WRITERS(event, ...)                                                                             \
-    for (const struct writer *const *writer = writers; *writer; writer++)                                    \
+    for (const struct writer *const *writer = writers_in_use(); *writer; writer++)                           \
         if ((*writer)->event)                                                                                \
     (*writer)->event(__VA_ARGS__)
 
@@ -115,7 +122,7 @@ void write_error(const struct error *error, bool counts)
 
 bool report_wants_summaries(void)
 {
-    return options.verbosity > 0 && !options.xml;
+    return (options.verbosity > 0 && !options.xml) || log_is_captured();
 }
 
 void report_figures(const char *name, const struct report_figure *figures, size_t count)

@@ -116,6 +116,17 @@ void report_add_frame(struct text *out, const struct frame *frame);
 /* What the guest prints with VALGRIND_PRINTF. `stack` is 0 for none. */
 void report_client_message(const char *message, trace_id stack);
 
+/* --- For the gdb server and monitor commands. --- */
+
+/* If set, it is called after each error is shown, with the number shown so far. */
+extern void (*error_shown_hook)(unsigned shown);
+unsigned report_errors_shown(void);
+/* These write to the text log. */
+void report_all_errors(bool with_suppressed);
+void report_last_error(void);
+/* The notes that `describe` adds about the address. */
+void report_description(void (*describe)(struct error *, guest_addr), guest_addr address);
+
 /* --- The life of the process, in order. --- */
 
 /* After options_parse: opens the outputs, reads the suppressions and writes the preamble. */

@@ -17,10 +17,10 @@ static bool has_color, shows_source;
 
 static PRINTF_LIKE(3) void add_styled(struct text *out, const char *style, const char *format, ...)
 {
-    if (has_color)
+    if (has_color && !log_is_captured())
         text_format(out, "\033[%sm", style);
     TEXT_FORMAT_REST(out, format);
-    if (has_color)
+    if (has_color && !log_is_captured())
         text_add(out, "\033[0m");
 }
 
@@ -91,7 +91,7 @@ void report_add_location(struct text *out, code_ref ref)
 /* Frees the frames. */
 static void add_stack(struct text *out, frame_list frames)
 {
-    bool wants_source = shows_source;
+    bool wants_source = shows_source && !log_is_captured();
     for (size_t i = 0; i < frames.count; i++) {
         text_add(out, i ? "   by " : "   at ");
         add_styled(out, FAINT, "0x%lX: ", frames.items[i].address);
@@ -185,6 +185,19 @@ static bool user_wants_suppression(void)
     return answer == 'y' || answer == 'Y';
 }
 
+static void add_parts(struct text *lines, const struct error *error)
+{
+    for (const struct error_part *part = error->parts.items; part < error->parts.items + error->parts.count;
+         part++) {
+        if (part->note) {
+            add_styled(lines, YELLOW, " %s", part->note);
+            text_add(lines, "\n");
+        } else {
+            add_stack(lines, part_stack(part));
+        }
+    }
+}
+
 static void add_error(struct text *lines, const struct error *error)
 {
     static unsigned last_thread = 1;
@@ -197,29 +210,21 @@ static void add_error(struct text *lines, const struct error *error)
     add_styled(lines, RED, "%s", error->headline);
     text_add(lines, "\n");
     add_stack(lines, stack_shown_of(error->subject.stack));
-    for (const struct error_part *part = error->parts.items; part < error->parts.items + error->parts.count;
-         part++) {
-        if (part->note) {
-            add_styled(lines, YELLOW, " %s", part->note);
-            text_add(lines, "\n");
-        } else {
-            add_stack(lines, part_stack(part));
-        }
-    }
+    add_parts(lines, error);
     if (!error->kind->no_blank_line)
         text_add(lines, "\n");
     if (options.error_markers[1])
         text_format(lines, "%s\n", options.error_markers[1]);
 }
 
-static void write_error_text(const struct error *error)
+void write_error_text(const struct error *error)
 {
-    if (options.xml)
+    if (options.xml && !log_is_captured())
         return;
     struct text lines = {0};
     add_error(&lines, error);
     bool with_suppression = options.gen_suppressions == EXTENT_ALL;
-    if (options.gen_suppressions == EXTENT_YES) {
+    if (options.gen_suppressions == EXTENT_YES && !log_is_captured()) {
         write_lines(&lines, "");
         with_suppression = user_wants_suppression();
     }
@@ -284,9 +289,8 @@ static int rarest_first(const void *left, const void *right)
     return (a->last_seen < b->last_seen) - (a->last_seen > b->last_seen);
 }
 
-static void list_errors(const struct summary *summary)
+static void list_errors(const struct summary *summary, bool all)
 {
-    bool all = options.show_error_list == EXTENT_ALL;
     ARRAY(struct error *) listed = {0};
     for (size_t i = 0; i < summary->seen.count; i++)
         if (summary->seen.items[i]->is_described && (all || !summary->seen.items[i]->suppressed_by))
@@ -330,6 +334,30 @@ static void write_totals(const struct summary *summary)
     write_lines(&line, "");
 }
 
+void report_all_errors(bool with_suppressed)
+{
+    report_lock();
+    const struct summary *summary = errors_summarize();
+    list_errors(summary, with_suppressed);
+    list_used_suppressions(summary);
+    write_totals(summary);
+    report_unlock();
+}
+
+void report_description(void (*describe)(struct error *, guest_addr), guest_addr address)
+{
+    struct error error = {0};
+    struct text lines = {0};
+    describe(&error, address);
+    report_lock();
+    add_parts(&lines, &error);
+    write_lines(&lines, "");
+    report_unlock();
+    for (size_t i = 0; i < error.parts.count; i++)
+        free(error.parts.items[i].note);
+    free(error.parts.items);
+}
+
 static void finish(const struct summary *summary, bool is_early)
 {
     if (options.xml)
@@ -345,7 +373,7 @@ static void finish(const struct summary *summary, bool is_early)
         log_line("For lists of detected and suppressed errors, rerun with: -s");
     write_totals(summary);
     if (lists && (summary->errors || summary->used.count)) {
-        list_errors(summary);
+        list_errors(summary, options.show_error_list == EXTENT_ALL);
         list_used_suppressions(summary);
         write_totals(summary);
     }

@@ -392,10 +392,10 @@ static int compare_newest_first(const void *left, const void *right)
     return a->order != b->order ? (a->order < b->order ? 1 : -1) : b->fd - a->fd;
 }
 
-static void report_open(const struct record *record)
+static void report_open(const struct record *record, bool is_at_exit)
 {
     struct error *error = NULL;
-    if (record->opened) {
+    if (record->opened && is_at_exit) {
         error = error_begin(&(struct error_key){&not_closed, record->opened, .detail = record->fd});
         if (!error)
             return;
@@ -409,17 +409,21 @@ static void report_open(const struct record *record)
         error_headline(error, "Open %s", what);
         error_descriptor(error, record->fd, path);
         error_end(error);
-    } else if (!options.xml) {
+    } else if (record->opened) {
+        log_line("Open %s", what);
+        report_stack(record->opened);
+        log_line("%s", "");
+    } else if (!is_at_exit && options.track_fds == TRACK_FDS_NO) {
+        log_line("Open %s", what);
+    } else if (!options.xml || !is_at_exit) {
         log_line("Open %s\n   <inherited from parent>\n", what);
     }
     free(what);
     free(path);
 }
 
-void track_fds_report(void)
+static void report_all_open(bool is_at_exit)
 {
-    if (options.track_fds != TRACK_FDS_YES && options.track_fds != TRACK_FDS_ALL)
-        return;
     ARRAY(struct record) open = {0};
     size_t inherited = 0, runtimes_own = 0;
     DIR *listing = opendir("/proc/thread-self/fd");
@@ -440,17 +444,30 @@ void track_fds_report(void)
     }
     closedir(listing);
 
-    size_t shown = options.track_fds == TRACK_FDS_ALL ? open.count : open.count - inherited;
-    bool has_frame = !options.xml && (shown || options.verbosity > 0);
+    size_t shown = options.track_fds == TRACK_FDS_ALL || !is_at_exit ? open.count : open.count - inherited;
+    bool has_frame = is_at_exit && !options.xml && (shown || options.verbosity > 0);
     if (has_frame)
         log_line("FILE DESCRIPTORS: %zu open (%zu inherited) at exit.", open.count, inherited);
     if (has_frame && runtimes_own)
         log_line("%zu more are the runtime's own.", runtimes_own);
+    if (!is_at_exit)
+        log_line("FILE DESCRIPTORS: %zu open.", open.count);
     if (open.count)
         qsort(open.items, open.count, sizeof *open.items, compare_newest_first);
     for (size_t i = 0; i < shown; i++)
-        report_open(&open.items[i]);
+        report_open(&open.items[i], is_at_exit);
     if (has_frame)
         log_line("%s", "");
     free(open.items);
+}
+
+void track_fds_report(void)
+{
+    if (options.track_fds == TRACK_FDS_YES || options.track_fds == TRACK_FDS_ALL)
+        report_all_open(true);
+}
+
+void track_fds_list(void)
+{
+    report_all_open(false);
 }

@@ -82,6 +82,10 @@ void write_error(const struct error *error, bool counts);
 const char *const *banner(void);
 bool tool_reports_errors(void);
 
+/* --- text_writer.c --- */
+
+void write_error_text(const struct error *error);
+
 /* --- errors.c --- */
 
 const struct summary *errors_summarize(void);

@@ -10,6 +10,7 @@
 #include "runtimes/jit/jit.h"
 #include "runtimes/jvm/jvm.h"
 #include "runtimes/luajit/luajit.h"
+#include "runtimes/monitor.h"
 #include "runtimes/mono/mono.h"
 #include "runtimes/node/node.h"
 #include "runtimes/runtime.h"
@@ -129,6 +130,7 @@ const struct tool runtime_hooks = {
     .thread_named = thread_named,
     .after_syscall = after_syscall,
     .client_request = client_request,
+    .monitor = runtime_commands,
     .finish = finish,
 };
 

@@ -26,6 +26,7 @@ DEFINE_LOCK(lock, RANK_CACHE)
 
 uint8_t *cache_base;
 struct code cache_code;
+_Atomic unsigned cache_pins;
 
 static struct block *blocks; /* in the order of their code; number 0 is unused */
 static struct mark *marks;
@@ -140,6 +141,8 @@ size_t cache_code_bytes(void)
 
 bool cache_is_full(void)
 {
+    if (cache_pins)
+        return false;
     size_t used = cache_code_bytes();
     return used > CODE_BYTES / 2 || data_used > DATA_BYTES / 2 || exit_count > MAX_EXITS / 2 ||
            block_count > MAX_BLOCKS / 2 || (dead_bytes > DEAD_CODE_LIMIT && dead_bytes > used / 2);

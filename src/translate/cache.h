@@ -48,6 +48,7 @@ enum transfer {
     EXIT_ILLEGAL,
     EXIT_FAR,
     EXIT_TRAP_FLAG,
+    EXIT_BREAKPOINT,
     TRANSFER_COUNT,
 };
 
@@ -119,6 +120,8 @@ void cache_unlock(void);
 /* Forgets everything. No thread may be in the cache. */
 void cache_reset(void);
 bool cache_is_full(void);
+/* The cache never counts as full while a suspended callout is still to return into it. */
+extern _Atomic unsigned cache_pins;
 bool cache_holds(const void *host);
 size_t cache_code_bytes(void);
 

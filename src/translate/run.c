@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/options.h"
 #include "translate/calls.h"
+#include "translate/debug.h"
 #include "translate/replace.h"
 #include "translate/x86/blocks.h"
 #include "translate/x86/flow.h"
@@ -237,7 +238,8 @@ static const uint8_t *call_original(struct cpu *cpu)
     return code_at_rip(TO_UNWRAPPED);
 }
 
-static const uint8_t *call_watcher(const struct cpu *cpu)
+/* False if the watcher has sent the guest elsewhere. */
+static bool call_watcher(const struct cpu *cpu)
 {
     guest_addr pc = cpu->rip;
     cache_lock();
@@ -245,7 +247,7 @@ static const uint8_t *call_watcher(const struct cpu *cpu)
     cache_unlock();
     if (watcher)
         watcher();
-    return cpu->rip == pc ? code_at_rip(TO_UNWATCHED) : NULL;
+    return cpu->rip == pc;
 }
 
 /* Tells a profiler where its count of a straight run is wrong. */
@@ -282,6 +284,8 @@ static int take_exit(const struct exit *exit, const uint8_t **code)
         return STOP_SYSCALL;
     case EXIT_CLIENT_REQUEST:
         return STOP_CLIENT_REQUEST;
+    case EXIT_BREAKPOINT:
+        return STOP_BREAKPOINT;
     case EXIT_CPUID:
         return emulate_cpuid(cpu);
     case EXIT_WRAPPED_ADDRESS:
@@ -292,7 +296,7 @@ static int take_exit(const struct exit *exit, const uint8_t **code)
         *code = call_original(cpu);
         return KEEP_RUNNING;
     case EXIT_WATCHED:
-        *code = call_watcher(cpu);
+        *code = call_watcher(cpu) ? code_at_rip(TO_UNWATCHED) : NULL;
         return KEEP_RUNNING;
     case EXIT_RETURN:
         cpu->rip = branch_destination(TO_PLAIN).pc;
@@ -332,6 +336,7 @@ static const struct exit *run_blocks(const uint8_t *code)
 {
     for (;;) {
         gate_enter(code);
+        vcpu.engine_sp = 0;
         uint32_t number = vcpu.exit_taken;
         const struct exit *exit = exit_numbered(number);
         if (options.stats)
@@ -347,28 +352,58 @@ static const struct exit *run_blocks(const uint8_t *code)
     }
 }
 
+bool translate_decode(guest_addr pc, struct x86_insn *insn)
+{
+    struct code_region region = region_at(pc);
+    struct planned planned;
+    if (!plan_one(&planned, pc, &region))
+        return false;
+    *insn = planned.insn;
+    return true;
+}
+
 /* Runs one instruction with the real trap flag set, and keeps the guest's own. */
-static int step_once(void)
+static int step_once(enum transfer transfer)
 {
     struct cpu *cpu = &vcpu.cpu;
-    struct code_region region = region_at(cpu->rip);
-    struct planned planned;
-    bool pops_flags =
-        plan_one(&planned, cpu->rip, &region) && planned.insn.form->mnemonic == ZYDIS_MNEMONIC_POPFQ;
+    struct x86_insn insn;
+    bool is_known = transfer == TO_SINGLE && translate_decode(cpu->rip, &insn);
+    bool pops_flags = is_known && insn.form->mnemonic == ZYDIS_MNEMONIC_POPFQ;
+    uint64_t status = cpu->rflags & STATUS_FLAGS;
     uint64_t before = cpu->rflags & FLAG_TF;
 
     __atomic_or_fetch(&vcpu.interrupted, INTERRUPT_TRAP_FLAG, __ATOMIC_RELAXED);
-    const uint8_t *code = code_at_rip(TO_SINGLE);
+    const uint8_t *code = code_at_rip(transfer);
     const struct exit *exit = run_blocks(code);
     __atomic_and_fetch(&vcpu.interrupted, ~INTERRUPT_TRAP_FLAG, __ATOMIC_RELAXED);
 
+    if (is_known && insn.form->flow == FLOW_CALL_INDIRECT)
+        cpu->rflags = (cpu->rflags & ~(uint64_t)STATUS_FLAGS) | status;
     bool popped = pops_flags && exit->transfer != EXIT_FAULT;
     cpu->rflags |= popped ? *(uint64_t *)guest_pointer(cpu->gpr[RSP] - 8) & FLAG_TF : before;
     int reason = take_exit(exit, &code);
+    if (exit->transfer == EXIT_CALL_ORIGINAL)
+        return step_once(TO_UNWRAPPED);
     if (reason != KEEP_RUNNING || !before)
         return reason;
     set_fault(SIGTRAP, TRAP_TRACE, cpu->rip, TRAP_DEBUG, 0);
     return STOP_FAULT;
+}
+
+enum stop_reason translate_step(void)
+{
+    struct cpu *cpu = &vcpu.cpu;
+    if (!call_watcher(cpu))
+        return STOP_INTERRUPTED;
+    cache_lock();
+    guest_addr bypassed = bypass_to(cpu->rip), wrapper = bypassed ? 0 : wrapper_of(cpu->rip);
+    bool is_whole = bypassed || replacement_at(cpu->rip);
+    if (wrapper)
+        vcpu.wrapped_function = wrapper_hides_original(cpu->rip) ? 0 : cpu->rip;
+    cache_unlock();
+    cpu->rip = bypassed ? bypassed : wrapper ? wrapper : cpu->rip;
+    int reason = wrapper ? KEEP_RUNNING : step_once(is_whole ? TO_UNWRAPPED : TO_SINGLE);
+    return reason == KEEP_RUNNING ? STOP_INTERRUPTED : reason;
 }
 
 enum stop_reason translate_run(void)
@@ -381,14 +416,14 @@ enum stop_reason translate_run(void)
         if (!code && cache_is_full())
             return STOP_CACHE_FULL;
         if (vcpu.cpu.rflags & FLAG_TF) {
-            reason = step_once();
+            reason = step_once(TO_SINGLE);
             continue;
         }
         const struct exit *exit = run_blocks(code ? code : code_at_rip(TO_PLAIN));
         code = NULL;
         reason = take_exit(exit, &code);
         if (exit->transfer == EXIT_TRAP_FLAG)
-            reason = step_once();
+            reason = step_once(TO_SINGLE);
     }
     return reason;
 }

@@ -41,6 +41,7 @@ enum stop_reason {
     STOP_INTERRUPTED,    /* at an instruction boundary */
     STOP_FAULT,          /* see vcpu.fault; rip is what the guest's handler should see */
     STOP_CLIENT_REQUEST, /* rip is past the marker; rax points to six words; the answer goes in rdx */
+    STOP_BREAKPOINT,     /* see debug.h */
     STOP_CACHE_FULL,     /* stop every thread and call translate_flush */
 };
 

@@ -11,6 +11,7 @@
 #include "report/report.h"
 #include "runtimes/steps.h"
 #include "tools/callgrind/graph.h"
+#include "tools/callgrind/monitor.h"
 #include "tools/callgrind/patterns.h"
 #include "tools/callgrind/profile.h"
 #include "tools/callgrind/simulator.h"
@@ -353,6 +354,7 @@ const struct tool callgrind_tool = {
     .signal_entered = signal_entered,
     .signal_returned = signal_returned,
     .client_request = callgrind_request,
+    .monitor = callgrind_commands,
     .finish = finish,
 };
 

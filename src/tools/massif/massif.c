@@ -14,6 +14,7 @@
 #include "tools/heap/requests.h"
 #include "tools/intercept.h"
 #include "tools/massif/allocator.h"
+#include "tools/massif/monitor.h"
 #include "tools/massif/pages.h"
 #include "tools/massif/write.h"
 #include "tools/x86/meter.h"
@@ -138,20 +139,12 @@ static bool client_request(const uint64_t words[6], uint64_t *answer)
     return true;
 }
 
-static void count_instructions(struct thread *thread, void *unused)
-{
-    (void)unused;
-    if (thread->tool_state)
-        profile_count_instructions(thread->tool_state);
-}
-
 static void finish(int fatal_signal)
 {
     (void)fatal_signal;
     if (profiles_blocks() && !intercept_found_allocator() && !all_sites.count)
         log_line("No malloc was found in this program, so its heap was not profiled. If it is static and "
                  "stripped, run it unstripped, or with --pages-as-heap=yes.");
-    threads_for_each(count_instructions, NULL);
     profile_finish();
     write_profile(profile_path());
     if (options.json.file)
@@ -176,6 +169,7 @@ const struct tool massif_tool = {
     .before_syscall = before_syscall,
     .after_syscall = after_syscall,
     .client_request = client_request,
+    .monitor = massif_commands,
     .exiting = intercept_release_runtimes,
     .finish = finish,
 };

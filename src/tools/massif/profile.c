@@ -157,8 +157,16 @@ static inline void read_clock(uint64_t total)
     }
 }
 
+static void count_instructions(struct thread *thread, void *unused)
+{
+    (void)unused;
+    if (thread->tool_state)
+        profile_count_instructions(thread->tool_state);
+}
+
 void profile_finish(void)
 {
+    threads_for_each(count_instructions, NULL);
     read_clock(moment_total(&profile.now));
 }
 

@@ -50,7 +50,7 @@ void profile_begin(void);
 void profile_end(void);
 /* Ends what turned out to be no event. */
 void profile_cancel(void);
-/* With the other threads stopped for good: brings the time up to date. */
+/* With the other threads stopped: brings the time up to date. */
 void profile_finish(void);
 
 void profile_thread_started(void);

@@ -188,7 +188,7 @@ static void add_header(struct text *out)
     text_format(out, "time_unit: %s\n", time_unit_names[options.time_unit]);
 }
 
-void write_snapshots(const char *path, struct snapshot *snapshots, size_t count)
+bool write_snapshots(const char *path, struct snapshot *snapshots, size_t count)
 {
     static const char *const kind_names[] = {"empty", "detailed", "peak"};
     struct text out = {0};
@@ -203,9 +203,11 @@ void write_snapshots(const char *path, struct snapshot *snapshots, size_t count)
         if (snapshots[i].kind != SNAPSHOT_EMPTY)
             add_tree(&out, &snapshots[i]);
     }
-    if (!write_file_apart(path, out.chars, out.length))
+    bool is_written = write_file_apart(path, out.chars, out.length);
+    if (!is_written)
         log_line("Cannot write the profile %s: %s", path, strerror(errno));
     text_free(&out);
+    return is_written;
 }
 
 static int compare_times(const void *left, const void *right)
@@ -242,15 +244,16 @@ static void add_high_water_marks(snapshot_list *list, struct holding *holdings)
         qsort(list->items, list->count, sizeof *list->items, compare_times);
 }
 
-void write_profile(const char *path)
+bool write_profile(const char *path)
 {
     snapshot_list list = profile_snapshots();
     struct holding *holdings = allocate((all_sites.count + 1) * sizeof *holdings);
     if (!options.threshold)
         add_high_water_marks(&list, holdings);
-    write_snapshots(path, list.items, list.count);
+    bool is_written = write_snapshots(path, list.items, list.count);
     free(holdings);
     free(list.items);
+    return is_written;
 }
 
 /* --- Figures by site. --- */

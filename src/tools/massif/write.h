@@ -3,9 +3,9 @@
 
 #include "tools/massif/profile.h"
 
-/* A file in Massif's format. A failure gets a line in the log. Reorders the holdings. */
-void write_snapshots(const char *path, struct snapshot *snapshots, size_t count);
+/* A file in Massif's format. False, with a line in the log, on failure. Reorders the holdings. */
+bool write_snapshots(const char *path, struct snapshot *snapshots, size_t count);
 /* The same for the whole profile so far. */
-void write_profile(const char *path);
+bool write_profile(const char *path);
 /* The peak and each significant site's figures, for --json-file. */
 void write_site_figures(void);

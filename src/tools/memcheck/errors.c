@@ -63,14 +63,19 @@ static struct error *begin_undefined(struct error_key key)
     return options.undef_value_errors ? begin(key) : NULL;
 }
 
-static void end_undefined(struct error *error, origin_id origin)
+const char *origin_source(origin_id origin)
 {
     static const char *const sources[] = {[ORIGIN_HEAP] = "a heap allocation",
                                           [ORIGIN_STACK] = "a stack allocation",
                                           [ORIGIN_CLIENT] = "a client request"};
+    return options.track_origins && origin >> 2 ? sources[origin & 3] : NULL;
+}
+
+static void end_undefined(struct error *error, origin_id origin)
+{
     saw_undefined = true;
-    if (options.track_origins && origin >> 2 && origin & 3) {
-        error_note(error, "Uninitialised value was created by %s", sources[origin & 3]);
+    if (origin_source(origin)) {
+        error_note(error, "Uninitialised value was created by %s", origin_source(origin));
         error_stack(error, origin >> 2);
     }
     error_end(error);

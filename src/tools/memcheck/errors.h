@@ -40,5 +40,8 @@ void errors_ignore_range(guest_addr start, size_t length, bool ignored);
 /* For an access that faulted: reports it, unless its check has just done so. */
 void error_faulting_access(guest_addr address, size_t size, bool is_write);
 
+/* "a heap allocation" or the like; NULL if the origin is not known. */
+const char *origin_source(origin_id origin);
+
 /* Whether any error so far was about an undefined value. */
 bool errors_saw_undefined(void);

@@ -6,10 +6,12 @@
 #include "runtimes/collections.h"
 #include "runtimes/runtime.h"
 #include "tools/intercept.h"
+#include "tools/memcheck/describe.h"
 #include "tools/memcheck/errors.h"
 #include "tools/memcheck/heap/custom.h"
 #include "tools/memcheck/leaks/leaks.h"
 #include "tools/memcheck/leaks/retained.h"
+#include "tools/memcheck/monitor.h"
 #include "tools/memcheck/requests.h"
 #include "tools/memcheck/stacks.h"
 #include "tools/memcheck/strings.h"
@@ -216,6 +218,9 @@ const struct tool memcheck_tool = {
     .signal_returned = stacks_signal_returned,
     .faulted = faulted,
     .client_request = memcheck_client_request,
+    .monitor = memcheck_commands,
+    .describe_address = describe_address,
+    .register_shadow = memcheck_register_shadow,
     .exiting = exiting,
     .finish = finish,
 };

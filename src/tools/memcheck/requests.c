@@ -32,12 +32,12 @@ enum request {
 
 enum { LINE_BYTES = 64, VBITS_DONE = 1, VBITS_INACCESSIBLE = 3 };
 
-static size_t accessible_length(guest_addr start, size_t length)
+size_t accessible_length(guest_addr start, size_t length)
 {
     return shadow_first_inaccessible(start, mapped_length(start, length, PROT_READ));
 }
 
-static size_t defined_length(guest_addr start, size_t length)
+size_t defined_length(guest_addr start, size_t length)
 {
     size_t at = 0;
     for (uint8_t bits; (at += shadow_first_nonzero(start + at, length - at)) < length; at++)

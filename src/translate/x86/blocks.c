@@ -1,7 +1,10 @@
 #include "translate/x86/blocks.h"
 
+#include "translate/debug.h"
 #include "translate/replace.h"
+#include "translate/run.h"
 #include "translate/x86/flow.h"
+#include "x86/accesses.h"
 
 struct translation_counts translation_counts;
 
@@ -165,6 +168,38 @@ static void build_atomic_call(struct builder *b)
         instrumenter->forget(b);
 }
 
+/* --- Watching memory --- */
+
+struct watch_callout {
+    struct callout callout;
+    struct x86_insn insn;
+    uint8_t counted_ahead;
+};
+
+static void ask_watcher(const struct callout *record)
+{
+    const struct watch_callout *watch = (const struct watch_callout *)record;
+    if (!memory_watcher || !memory_watcher->stops_before(&watch->insn))
+        return;
+    vcpu.counted_ahead = watch->counted_ahead;
+    __atomic_or_fetch(&vcpu.interrupted, INTERRUPT_REQUESTED, __ATOMIC_RELAXED);
+    gate_leave_callout();
+}
+
+static void tell_watcher(const struct callout *record)
+{
+    (void)record;
+    if (memory_watcher)
+        memory_watcher->replacement_ran();
+}
+
+static void build_watch(struct builder *b)
+{
+    struct watch_callout record = {{.function = ask_watcher, .pc = b->pc}, b->now->insn, b->counted_ahead};
+    if (x86_may_access_memory(record.insn.form))
+        build_callout(b, &record.callout, sizeof record);
+}
+
 /* --- Blocks --- */
 
 /* Says whether control can run on to the next instruction. */
@@ -233,6 +268,8 @@ static struct block *translate_instructions(struct destination_key key, const st
         if (UNLIKELY(translate_at_atomics) && b.entry == TO_PLAIN &&
             (is_atomic(b.now->insn.form) || (b.now > plan.insns && is_atomic(b.now[-1].insn.form))))
             build_atomic_call(&b);
+        if (UNLIKELY(memory_watcher) && b.entry == TO_PLAIN)
+            build_watch(&b);
         b.instruction_start = cache_offset(b.code->at);
         if (!build_instruction(&b))
             return b.block;
@@ -275,6 +312,8 @@ static struct block *make_replacement(struct destination_key key)
     b.flags_live = false;
     build_replacement_call(&b, &(struct callout){.replacement = replacement_at(key.pc), .pc = key.pc});
     build_exit(&b, IF_EQUAL, TO_ORIGINAL, key.pc, b.state);
+    if (memory_watcher)
+        build_callout(&b, &(struct callout){.function = tell_watcher, .pc = key.pc}, sizeof(struct callout));
     if (instrumenter)
         instrumenter->replaced(&b);
     build_return(&b, 0);
@@ -337,6 +376,8 @@ struct block *make_block(struct destination_key key, const struct code_region *r
     if (key.transfer == TO_PLAIN && key.state == ANY_STATE)
         return make_state_refresh(key);
     bool usual_entry = key.transfer == TO_PLAIN || key.transfer == TO_GENERAL;
+    if (usual_entry && is_breakpoint(key.pc))
+        return translate_instructions(key, region);
     if (usual_entry && bypass_to(key.pc))
         return make_diversion(key, TO_UNWRAPPED, bypass_to(key.pc));
     if (usual_entry && watcher_at(key.pc))

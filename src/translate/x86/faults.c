@@ -32,7 +32,10 @@ static void approach_boundary(greg_t *registers)
     }
     const struct block *block = block_at(host);
     const struct mark *mark = block ? mark_at(block, host) : NULL;
-    if (mark && mark->boundary && cache_offset(host) == block->code + mark->host) {
+    /* A slow path starts the instruction again, so a step that gets there has yet to run it. */
+    bool is_same_instruction =
+        mark && vcpu.interrupted & INTERRUPT_TRAP_FLAG && block->transfer >= TO_TOOL && !mark->guest;
+    if (mark && mark->boundary && !is_same_instruction && cache_offset(host) == block->code + mark->host) {
         vcpu.counted_ahead = mark->counted_ahead;
         leave_cache(registers, block->pc + mark->guest, INTERRUPT_EXIT);
         return;

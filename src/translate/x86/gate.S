@@ -106,7 +106,9 @@ gate_tails_start:
     .endr
     cmpb $0, VCPU(VCPU_REPLACEMENT_RETURNED)
     ret
-2:  push $TRAP_FLAG
+2:  /* A debugger may have changed any register. */
+    each_register_but_rsp fetch_register
+    push $TRAP_FLAG
     popfq
     jmp 1b
 

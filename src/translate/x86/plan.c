@@ -1,6 +1,7 @@
 #include "translate/x86/plan.h"
 
 #include "base/map.h"
+#include "translate/debug.h"
 #include "translate/replace.h"
 
 enum { LOOKAHEAD_INSNS = 96 };
@@ -182,6 +183,10 @@ static void choose_instructions(struct plan *plan, struct destination_key key,
     while (plan->count < limit) {
         struct planned *planned = &plan->insns[plan->count];
         guest_addr pc = plan->next_pc;
+        if (is_breakpoint(pc) && (plan->count || key.transfer == TO_PLAIN || key.transfer == TO_GENERAL)) {
+            plan->ending = plan->count ? TO_PLAIN : EXIT_BREAKPOINT;
+            return;
+        }
         if (!plan_one(planned, pc, region)) {
             if (!plan->count)
                 plan->ending =
@@ -198,8 +203,10 @@ static void choose_instructions(struct plan *plan, struct destination_key key,
             return;
         plan->count++;
         plan->next_pc += form->length;
-        planned->careful = leaves_function(form) && (flags_unused || key.transfer == TO_SINGLE ||
-                                                     (form->flow == FLOW_RETURN && in_careful_page(pc)));
+        /* A careful call leaves no frame, which a debugger's step must. */
+        bool is_stepped = key.transfer == TO_SINGLE && !(keeps_flags && form->flow == FLOW_CALL_INDIRECT);
+        planned->careful = leaves_function(form) &&
+                           (flags_unused || is_stepped || (form->flow == FLOW_RETURN && in_careful_page(pc)));
         if (form->flags_read || form->flags_written || form->flow != FLOW_PLAIN)
             flags_unused = form->flow == FLOW_PLAIN && only_sets_flags(form);
         if (form->flow == FLOW_CALL && flags_needed(plan->next_pc, region, true))
@@ -230,8 +237,10 @@ void plan_block(struct plan *plan, struct destination_key key, const struct code
         const struct x86_form *form = planned->insn.form;
         if (i == plan->count - 1 || form->flow != FLOW_PLAIN)
             live = flags_live_past(planned, region);
+        if (keeps_flags && !leaves_function(form))
+            live = STATUS_FLAGS;
         planned->flags_live_after = live;
         live = (live & ~form->flags_killed) | form->flags_read;
-        planned->flags_live = live;
+        planned->flags_live = live || (keeps_flags && !leaves_function(form));
     }
 }

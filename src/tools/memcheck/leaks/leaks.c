@@ -27,6 +27,7 @@ struct record {
 static ARRAY(struct record) records; /* kept from one check to the next, for the differences */
 static struct map record_of_key;     /* to 1 + an index */
 static struct leak_totals totals, previous_totals;
+static unsigned last_heuristics;
 
 struct leak_totals leaks_last_totals(void)
 {
@@ -169,15 +170,31 @@ static void write_record(size_t index, const struct loss_record *loss, enum leak
     text_free(&text);
 }
 
+static struct loss_record loss_of(const struct record *record)
+{
+    return (struct loss_record){.kind = record->kind,
+                                .stack = record->stack,
+                                .bytes = all_bytes(record->now),
+                                .blocks = record->now.blocks};
+}
+
+/* The index from which no more than `limit` records are shown. */
+static size_t first_shown(enum leak_delta delta, size_t limit)
+{
+    size_t index = records.count;
+    for (; index && limit; index--) {
+        const struct record *record = &records.items[index - 1];
+        limit -= is_selected(record, delta) && options.show_leak_kinds >> record->kind & 1;
+    }
+    return index;
+}
+
 static void report_record(size_t index, enum leak_check depth, enum leak_delta delta)
 {
     const struct record *record = &records.items[index];
     bool is_listed = depth == LEAK_CHECK_FULL && is_selected(record, delta);
-    struct loss_record loss = {.kind = record->kind,
-                               .stack = record->stack,
-                               .bytes = all_bytes(record->now),
-                               .blocks = record->now.blocks,
-                               .is_error = is_listed && options.errors_for_leak_kinds >> record->kind & 1};
+    struct loss_record loss = loss_of(record);
+    loss.is_error = is_listed && options.errors_for_leak_kinds >> record->kind & 1;
     if (report_count_loss(&loss)) {
         add_amount(&totals.suppressed, record->now.bytes, record->now.blocks);
         return;
@@ -232,11 +249,14 @@ static void log_summary(enum leak_check depth, enum leak_delta delta)
         add_amount_line(&text, totals.runtime, previous_totals.runtime, delta);
     }
     if (depth != LEAK_CHECK_FULL && blocks)
-        text_add(&text, "Rerun with --leak-check=full to see details of leaked memory\n");
+        text_format(&text, "%s to see details of leaked memory\n",
+                    log_is_captured() ? "Give 'full' to leak_check" : "Rerun with --leak-check=full");
     if (depth == LEAK_CHECK_FULL && totals.kinds[LEAK_REACHABLE].blocks &&
         !(options.show_leak_kinds >> LEAK_REACHABLE & 1))
-        text_add(&text, "Reachable blocks (those to which a pointer was found) are not shown.\n"
-                        "To see them, rerun with: --leak-check=full --show-leak-kinds=all\n");
+        text_format(&text,
+                    "Reachable blocks (those to which a pointer was found) are not shown.\nTo see them, %s\n",
+                    log_is_captured() ? "add 'reachable any' args to leak_check"
+                                      : "rerun with: --leak-check=full --show-leak-kinds=all");
     log_line("%s", text.chars);
     text_free(&text);
 }
@@ -254,8 +274,9 @@ static void report_totals(void)
     report_figures("leak_summary", figures, COUNT_OF(figures));
 }
 
-void leaks_check(enum leak_check depth, enum leak_delta delta)
+void leaks_check_largest(enum leak_check depth, enum leak_delta delta, size_t limit)
 {
+    last_heuristics = options.leak_check_heuristics;
     previous_totals = totals;
     totals = (struct leak_totals){0};
     report_leak_search();
@@ -265,8 +286,8 @@ void leaks_check(enum leak_check depth, enum leak_delta delta)
     report_fact("all_heap_blocks_freed", !block_count);
     if (block_count) {
         qsort(records.items, records.count, sizeof *records.items, compare_records);
-        for (size_t i = 0; i < records.count; i++)
-            report_record(i, depth, delta);
+        for (size_t i = 0, first = first_shown(delta, limit); i < records.count; i++)
+            report_record(i, i < first ? LEAK_CHECK_SUMMARY : depth, delta);
         report_totals();
     }
     if (options.xtree_leak)
@@ -277,4 +298,38 @@ void leaks_check(enum leak_check depth, enum leak_delta delta)
         log_summary(depth, delta);
     else
         log_line("All heap blocks were freed -- no leaks are possible\n");
+}
+
+void leaks_check(enum leak_check depth, enum leak_delta delta)
+{
+    leaks_check_largest(depth, delta, SIZE_MAX);
+}
+
+/* --- The records of the last check. --- */
+
+size_t leaks_record_count(void)
+{
+    return records.count;
+}
+
+void leaks_write_record(size_t number)
+{
+    struct loss_record loss = loss_of(&records.items[number - 1]);
+    write_record(number - 1, &loss, LEAKS_ALL);
+}
+
+void leaks_search_again(void (*give)(const struct verdict *))
+{
+    unsigned heuristics = options.leak_check_heuristics;
+    options.leak_check_heuristics = last_heuristics;
+    for (size_t i = 0; i < records.count; i++)
+        map_put(&record_of_key, records.items[i].key, i + 1);
+    leak_search(give);
+    map_clear(&record_of_key);
+    options.leak_check_heuristics = heuristics;
+}
+
+size_t leaks_record_of(const struct verdict *verdict)
+{
+    return map_get(&record_of_key, key_of(verdict->stack, verdict->kind));
 }

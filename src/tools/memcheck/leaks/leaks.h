@@ -17,4 +17,17 @@ struct leak_totals {
 };
 
 void leaks_check(enum leak_check depth, enum leak_delta delta);
+/* The same, showing no more than `limit` records. */
+void leaks_check_largest(enum leak_check depth, enum leak_delta delta, size_t limit);
 struct leak_totals leaks_last_totals(void);
+
+/* --- The records of the last check, numbered from 1. --- */
+
+struct verdict;
+
+size_t leaks_record_count(void);
+void leaks_write_record(size_t number);
+/* Searches as that check did, and changes no record. */
+void leaks_search_again(void (*give)(const struct verdict *));
+/* During that search: 0 if the block fits no record. */
+size_t leaks_record_of(const struct verdict *verdict);

@@ -92,34 +92,44 @@ static void summarise_roots(const retained_list *groups)
     map_clear(&positions);
 }
 
-static void write_group(const struct retained *group)
+static void write_group(const struct retained *group, const char *growth)
 {
-    log_line("%s bytes in %s object%s%s%s, allocated", WITH_COMMAS(group->bytes), WITH_COMMAS(group->objects),
-             plural(group->objects), group->type ? " of type " : "", group->type ? group->type : "");
+    log_line("%s%s bytes in %s object%s%s%s, allocated", WITH_COMMAS(group->bytes), growth,
+             WITH_COMMAS(group->objects), plural(group->objects), group->type ? " of type " : "",
+             group->type ? group->type : "");
     report_stack(group->allocated_at);
     if (group->path)
         log_line(" Retained by %s", group->path);
     log_line("%s", "");
 }
 
-void retained_report(bool was_killed)
+enum { GROUPS_SHOWN = 50 };
+
+/* The largest first. */
+static retained_list find_groups(bool scans_stacks)
 {
-    enum { GROUPS_SHOWN = 50 };
-    if (!heap_listener.asks_what_is_retained)
-        return;
     retained_list groups = {0};
     for (size_t i = 0; i < untyped.count; i++)
         if (untyped.items[i].objects)
             ARRAY_PUSH(&groups, untyped.items[i]);
-    runtimes_find_retained(&groups, was_killed);
+    runtimes_find_retained(&groups, scans_stacks);
+    if (groups.count)
+        qsort(groups.items, groups.count, sizeof *groups.items, compare_sizes);
+    return groups;
+}
+
+void retained_report(bool was_killed)
+{
+    if (!heap_listener.asks_what_is_retained)
+        return;
+    retained_list groups = find_groups(was_killed);
     if (!groups.count)
         return;
-    qsort(groups.items, groups.count, sizeof *groups.items, compare_sizes);
     if (report_wants_summaries()) {
         size_t shown = options.verbosity > 1 ? groups.count : MIN(groups.count, GROUPS_SHOWN);
         summarise_roots(&groups);
         for (size_t i = 0; i < shown; i++)
-            write_group(&groups.items[i]);
+            write_group(&groups.items[i], "");
         if (shown < groups.count)
             log_line("For %s smaller groups, rerun with: -v\n", WITH_COMMAS(groups.count - shown));
     }
@@ -128,4 +138,58 @@ void retained_report(bool was_killed)
         free(groups.items[i].path);
     }
     free(groups.items);
+}
+
+/* --- While the program runs. --- */
+
+bool retained_needs_collection(void)
+{
+    return untyped.count;
+}
+
+static uint64_t key_of(const struct retained *group)
+{
+    uint64_t names =
+        hash_word(hash_string(group->type ? group->type : "")) ^ hash_string(group->root ? group->root : "");
+    return hash_word(names + group->allocated_at) | 1;
+}
+
+/* " (+12)". The caller frees it. */
+static char *growth_of(uint64_t now, uint64_t before)
+{
+    return format_string(" (%c%s)", now < before ? '-' : '+',
+                         WITH_COMMAS(now < before ? before - now : now - before));
+}
+
+bool retained_show_growth(void)
+{
+    static struct map last_bytes; /* by key_of */
+    static uint64_t last_total;
+    if (!heap_listener.asks_what_is_retained)
+        return false;
+    retained_list groups = find_groups(true);
+    struct map bytes = {0};
+    uint64_t total = 0;
+    if (groups.count)
+        summarise_roots(&groups);
+    for (size_t i = 0; i < groups.count; i++) {
+        const struct retained *group = &groups.items[i];
+        uint64_t before = map_get(&last_bytes, key_of(group));
+        char *growth = growth_of(group->bytes, before);
+        if (i < GROUPS_SHOWN || (last_total && group->bytes > before))
+            write_group(group, growth);
+        if (group->bytes)
+            map_put(&bytes, key_of(group), group->bytes);
+        total += group->bytes;
+        free(growth);
+        free(group->path);
+    }
+    char *growth = growth_of(total, last_total);
+    log_line("The program retains %s%s bytes.", WITH_COMMAS(total), growth);
+    free(growth);
+    free(groups.items);
+    map_clear(&last_bytes);
+    last_bytes = bytes;
+    last_total = total;
+    return true;
 }

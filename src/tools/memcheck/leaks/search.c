@@ -232,7 +232,7 @@ static void scan_registers(struct thread *thread, void *unused)
 }
 
 /* A file's pages can hold a pointer only if the guest could once write to them. */
-static bool may_hold_pointers(const struct mapping *mapping)
+bool may_hold_pointers(const struct mapping *mapping)
 {
     if (mapping->kind == MAPPING_FILE && !(mapping->protection & PROT_WRITE))
         return !(mapping->protection & PROT_EXEC) && !mapping->shared;
@@ -304,7 +304,8 @@ static void give_verdict(struct placed_block placed, void *unused)
                                            [INDIRECT] = LEAK_INDIRECT,
                                            [LEADER] = LEAK_DEFINITE,
                                            [REACHABLE] = LEAK_REACHABLE};
-    search.give(&(struct verdict){.stack = block->allocated_at,
+    search.give(&(struct verdict){.start = placed.start,
+                                  .stack = block->allocated_at,
                                   .size = block->size,
                                   .kind = kinds[MIN(mark, REACHABLE)],
                                   .heuristic = mark >= BY_HEURISTIC ? mark - BY_HEURISTIC : HEURISTIC_COUNT,

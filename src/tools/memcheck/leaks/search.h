@@ -9,12 +9,16 @@
 #include "tools/heap/block.h"
 
 struct verdict {
+    guest_addr start;
     trace_id stack;
     size_t size;
     enum leak_kind kind;
     enum leak_heuristic heuristic; /* that made it reachable, or HEURISTIC_COUNT */
     size_t indirect_bytes;         /* of the blocks that are lost with it */
 };
+
+struct mapping;
+bool may_hold_pointers(const struct mapping *mapping);
 
 /* Gives a verdict on each block, and returns how many there were. */
 size_t leak_search(void (*give)(const struct verdict *));

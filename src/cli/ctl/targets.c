@@ -1,0 +1,257 @@
+#include "cli/ctl/targets.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "gdb/packets.h"
+
+/* Rings that come together may merge, so each is repeated until it is answered. */
+enum { RING_MILLISECONDS = 250 };
+
+void refuse(const char *format, ...)
+{
+    struct text cause = {0};
+    TEXT_FORMAT_REST(&cause, format);
+    (void)fprintf(stderr, "%s: %s\n", program_invocation_short_name, cause.chars);
+    exit(1);
+}
+
+/* --- Finding. --- */
+
+static FILE *open_entry(pid_t pid, const char *name)
+{
+    char path[64];
+    (void)snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    return fopen(path, "re");
+}
+
+/* Any thread will do, and the first may have exited. */
+static pid_t live_thread(pid_t pid)
+{
+    char path[64], program[PATH_MAX];
+    (void)snprintf(path, sizeof path, "/proc/%d/task", pid);
+    DIR *threads = opendir(path);
+    pid_t found = 0;
+    for (const struct dirent *entry; threads && !found && (entry = readdir(threads));) {
+        pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
+        (void)snprintf(path, sizeof path, "/proc/%d/exe", tid);
+        ssize_t length = tid ? readlink(path, program, sizeof program - 1) : -1;
+        if (length < 0)
+            continue;
+        program[length] = '\0';
+        found = starts_with(base_name(program), "vigil-engine") ? tid : -1;
+    }
+    if (threads)
+        closedir(threads);
+    return MAX(found, 0);
+}
+
+/* Fills in the tool and the prefix. False if the process does not answer rings. */
+static bool read_marker(struct target *target)
+{
+    static const char name[] = "/memfd:" MARKER " ";
+    pid_t tid = live_thread(target->pid);
+    FILE *maps = tid ? open_entry(tid, "maps") : NULL;
+    char *line = NULL, *found = NULL;
+    for (size_t capacity; maps && !found && getline(&line, &capacity, maps) > 0;)
+        found = strstr(line, name);
+    if (maps)
+        (void)fclose(maps);
+    /* In another namespace a process has another id for itself. The child of a vfork shows its parent's. */
+    bool is_own = found && strtol(found + strlen(name), &found, 10) == target->pid && *found++ &&
+                  strchr(found, ' ') && strrchr(found, '(') > strchr(found, ' ');
+    if (is_own) {
+        strrchr(found, '(')[-1] = '\0';
+        target->tool = copy_string(strsep(&found, " "));
+        target->prefix = copy_string(found ? found : "");
+    }
+    free(line);
+    return is_own;
+}
+
+static char *read_command(pid_t pid)
+{
+    struct text command = {0};
+    FILE *file = open_entry(pid, "cmdline");
+    text_add(&command, "");
+    for (int byte; file && (byte = getc(file)) != EOF;)
+        text_add_bytes(&command, &(char){byte < ' ' ? ' ' : byte}, 1);
+    if (file)
+        (void)fclose(file);
+    return trim(command.chars);
+}
+
+target_list targets_find(pid_t pid, const char *prefix)
+{
+    target_list found = {0};
+    DIR *processes = opendir("/proc");
+    if (!processes)
+        refuse("cannot read /proc: %s", strerror(errno));
+    for (const struct dirent *entry; (entry = readdir(processes));) {
+        struct target target = {.pid = (pid_t)strtol(entry->d_name, NULL, 10)};
+        if (!target.pid || (pid && target.pid != pid) || !read_marker(&target) ||
+            (prefix && strcmp(prefix, target.prefix) != 0))
+            continue;
+        target.command = read_command(target.pid);
+        ARRAY_PUSH(&found, target);
+    }
+    closedir(processes);
+    return found;
+}
+
+const char *target_absence(pid_t pid)
+{
+    if (kill(pid, 0) != 0)
+        return errno == EPERM ? "belongs to another user" : "does not exist";
+    if (!live_thread(pid))
+        return "is not running under vigil, or is out of this user's reach";
+    return read_marker(&(struct target){.pid = pid}) ? "has another --vgdb-prefix"
+                                                     : "was started with --vgdb=no";
+}
+
+/* --- Connecting. --- */
+
+static bool ring(pid_t pid, uint64_t number)
+{
+    struct target target = {.pid = pid};
+    siginfo_t info = {.si_signo = BELL_SIGNAL, .si_code = BELL_CODE};
+    info.si_value.sival_ptr = (void *)number;
+    bool has_rung = read_marker(&target) && syscall(SYS_rt_sigqueueinfo, pid, BELL_SIGNAL, &info) == 0;
+    free(target.tool);
+    free(target.prefix);
+    return has_rung;
+}
+
+static bool is_readable(int fd, long milliseconds)
+{
+    return poll(&(struct pollfd){fd, POLLIN, 0}, 1, (int)MIN(milliseconds, INT_MAX)) > 0;
+}
+
+/* Anyone may connect to an abstract socket. -1 unless it is the process. */
+static int accept_only(int listener, pid_t pid)
+{
+    struct ucred peer;
+    int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    if (fd < 0 ||
+        (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 && peer.pid == pid))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+int target_connect(pid_t pid, enum bell kind, long seconds)
+{
+    uint64_t number = 0;
+    struct sockaddr_un address;
+    int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), fd = -1;
+    bool is_random = getrandom(&number, sizeof number, 0) == sizeof number;
+    number = (number & ~(uint64_t)BELL_MASK) | kind;
+    if (!is_random || listener < 0 ||
+        bind(listener, (struct sockaddr *)&address, channel_address(&address, number)) != 0 ||
+        listen(listener, SOMAXCONN) != 0)
+        refuse("cannot make a socket: %s", strerror(errno));
+    for (long waited = 0; fd < 0; waited += RING_MILLISECONDS) {
+        if (seconds && waited / 1000 >= seconds)
+            refuse("process %d has not answered in %ld seconds", pid, seconds);
+        if (!ring(pid, number))
+            refuse("process %d %s", pid, target_absence(pid));
+        if (is_readable(listener, RING_MILLISECONDS))
+            fd = accept_only(listener, pid);
+    }
+    close(listener);
+    char greeting;
+    if (read(fd, &greeting, 1) != 1)
+        refuse("process %d refused the connection: only its owner may connect", pid);
+    if (greeting != CHANNEL_ACCEPTED)
+        refuse("process %d already has a debugger", pid);
+    return fd;
+}
+
+/* --- Talking. --- */
+
+static bool write_all(int fd, const char *bytes, size_t length)
+{
+    for (ssize_t written; length; bytes += written, length -= written)
+        if ((written = write(fd, bytes, length)) < 0)
+            return false;
+    return true;
+}
+
+bool target_ask(int socket, const char *command, long seconds, struct text *answer)
+{
+    static struct packet_reader reader;
+    struct text payload = {0}, packet = {0};
+    text_add(&payload, "qRcmd,");
+    hex_encode(&payload, command, strlen(command));
+    if (payload.length > PACKET_BYTES)
+        refuse("the command is too long");
+    packet_frame(&packet, payload.chars, payload.length);
+    write_all(socket, packet.chars, packet.length);
+    text_free(&payload);
+    text_free(&packet);
+    for (;;) {
+        uint8_t bytes[PACKET_BYTES];
+        if (!is_readable(socket, seconds ? seconds * 1000 : -1))
+            refuse("`%s` has not finished in %ld seconds", command, seconds);
+        ssize_t length = read(socket, bytes, sizeof bytes);
+        if (length <= 0 && starts_with(command, "v.k"))
+            return true;
+        if (length <= 0)
+            refuse("the process ended during `%s`", command);
+        for (ssize_t i = 0; i < length; i++) {
+            if (packet_feed(&reader, bytes[i]) != PACKET_READY)
+                continue;
+            if (reader.length % 2 == 0 || *reader.payload != 'O')
+                return !strcmp(reader.payload, "OK");
+            if (hex_decode(reader.payload, reader.payload + 1, reader.length / 2))
+                text_add_bytes(answer, reader.payload, reader.length / 2);
+        }
+    }
+}
+
+/* Returns how many bytes were carried; 0 if either end is closed. */
+static size_t carry(int from, int to, char bytes[PACKET_BYTES])
+{
+    ssize_t length = read(from, bytes, PACKET_BYTES);
+    return length > 0 && write_all(to, bytes, length) ? length : 0;
+}
+
+void target_relay(pid_t pid, int socket)
+{
+    static struct packet_reader reader;
+    sigset_t endings;
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGTERM);
+    sigaddset(&endings, SIGHUP);
+    sigprocmask(SIG_BLOCK, &endings, NULL);
+    struct pollfd inputs[] = {
+        {STDIN_FILENO, POLLIN, 0}, {socket, POLLIN, 0}, {signalfd(-1, &endings, 0), POLLIN, 0}};
+    for (bool is_interrupting = false; !inputs[2].revents;) {
+        char bytes[PACKET_BYTES];
+        if (poll(inputs, COUNT_OF(inputs), is_interrupting ? RING_MILLISECONDS : -1) < 0)
+            continue;
+        if (inputs[1].revents && !carry(socket, STDOUT_FILENO, bytes))
+            break;
+        is_interrupting &= !inputs[1].revents;
+        size_t length = inputs[0].revents ? carry(STDIN_FILENO, socket, bytes) : 0;
+        if (inputs[0].revents && !length)
+            break;
+        for (size_t i = 0; i < length; i++)
+            is_interrupting |= packet_feed(&reader, bytes[i]) == PACKET_INTERRUPT;
+        if (is_interrupting)
+            ring(pid, BELL_LOOK);
+    }
+    /* A guest that is running must learn that its debugger is gone. */
+    bool has_hung_up = inputs[1].revents & POLLHUP;
+    close(socket);
+    if (!has_hung_up)
+        ring(pid, BELL_LOOK);
+}

@@ -1,0 +1,204 @@
+"""Monitor commands, vigil-ctl and the channel between it and the engine."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import unittest
+
+from debugging import CONTROL, DebuggingTest, line_of
+from support import BUILD, ROOT
+
+NOBODY = 65534
+
+REQUEST = """
+    static unsigned long monitor(const char *command) {
+        volatile unsigned long words[6] = {0x1202, (unsigned long)command}, answer;
+        __asm__ volatile("rolq $3, %%rdi; rolq $13, %%rdi; rolq $61, %%rdi; rolq $51, %%rdi; xchgq %%rbx, %%rbx"
+                         : "=d"(answer) : "a"(words), "0"(0) : "cc", "memory");
+        return answer;
+    }"""
+
+
+def packet(payload):
+    return b"$%s#%02x" % (payload, sum(payload) % 256)
+
+
+class Waiting(DebuggingTest):
+    def start_waiting(self, *flags):
+        self.start_debugged(*flags, mode="wait")
+        self.guest.stdout.readline()
+        self.guest.stdout.readline()
+
+    def lose_more(self):
+        self.guest.stdin.write("x")
+        self.guest.stdin.flush()
+        self.assertEqual(self.guest.stdout.readline(), "lost\n")
+
+
+class Commands(Waiting):
+    def test_leaks_their_growth_and_their_blocks(self):
+        self.start_waiting("-q", "--error-exitcode=99")
+        first = self.ask("leak_check", "full", "any")
+        record = re.search(r"32 \(16 direct, 16 indirect\) bytes in 1 blocks .* record (\d+)", first)[1]
+        self.assertIn(line_of("head"), first)
+        listing = self.ask("block_list", record)
+        head, tail = re.search(
+            r"(0x\w+)\[16\]\n==\d+== +(0x\w+)\[16\] indirect loss record", listing
+        ).groups()
+        self.assert_in_order(
+            self.ask("who_points_at", tail), rf"\*{head.lower()} points at", "inside a block"
+        )
+        self.assertIn(line_of("head"), self.ask("v.info", "location", head))
+        self.assertNotIn("loss record", self.ask("l"))
+        self.lose_more()
+        self.assert_in_order(
+            self.ask("leak_check"), r"32 \(\+32\) .* new loss record", r"definitely lost: 32 \(\+16\)"
+        )
+        self.assertEqual(self.ask("leak_check", "reachable", "any", "limited", "2").count("loss record"), 2)
+        self.finish(8)
+        self.assertEqual(self.log(), "")
+
+    def test_the_cores_commands(self):
+        self.start_waiting("--track-fds=yes", "--xml=yes", "--xml-file=report.xml")
+        threads = self.ask("v.info", "scheduler")
+        self.assert_in_order(
+            threads, "Thread 1 debugged", "by .*: main", "Thread 2 sleeper", "by .*: sleeper"
+        )
+        address = re.search(r"(0x\w+): sleeper", threads)[1]
+        self.assert_in_order(self.ask("v.i", "un", address), "sleeper", r"cfa=BP\+16", "thread 2, frame 1")
+        self.assert_in_order(self.ask("v.info", "open_fds"), "5 open", "Open file descriptor 4", "main")
+        self.assertIn("from 999999999 to 5", self.ask("v.set", "vgdb-error", "5"))
+        answer = self.ask("v.clo", "--vgdb-error=70", "-c", "v.info", "n_errs_found", "mark")
+        self.assertEqual(answer, "n_errs_found 0 n_errs_shown 0 (vgdb-error 70) mark\n")
+        self.assertEqual(self.ask("v.set", "log_output", "-c", "v.info", "last_error"), "")
+        self.assertIn("No errors yet", self.log())
+        self.assertIn("who_points_at ADDRESS", self.ask("help"))
+        self.assertIn("definitely lost in", self.ask("leak_check"))
+        self.assertNotIn("<error>", (self.folder / "report.xml").read_text())
+        self.ask("v.kill")
+        self.finish(-signal.SIGKILL)
+
+    def test_bad_commands(self):
+        self.start_waiting()
+        for command, cause in {
+            "frobnicate": "not recognised",
+            "v.": "ambiguous",
+            "v.info": "missing",
+            "xb": "address",
+            "xb 0x10 lots": "number",
+            "xb 0xffffffffffffffff 2": "outside",
+            "make_memory undefined 16 0xfffffff": "not all mapped",
+            "block_list 1": "loss record",
+            "leak_check kinds some": "list",
+            "gc": "no garbage collector",
+        }.items():
+            self.assertIn(cause, self.ask(command, status=1))
+        self.finish(8)
+
+    def test_a_command_from_the_program(self):
+        main = 'int main(void) { malloc(5); return monitor("leak_check summary") + 2 * monitor("nonsense"); }'
+        log = self.vigil("-q", self.compile(REQUEST + main), status=2).stderr
+        self.assert_in_order(log, "LEAK SUMMARY", "'nonsense' is not recognised")
+
+    def test_waits_are_not_disturbed(self):
+        source = """
+            #include <poll.h>
+            #include <signal.h>
+            #include <stdio.h>
+            #include <time.h>
+            int main(void) {
+                sigset_t all;
+                struct timespec time = {0, 300000000};
+                sigfillset(&all);
+                sigprocmask(SIG_BLOCK, &all, NULL);
+                printf("%d", poll(NULL, 0, 300));
+                printf(" %d", nanosleep(&time, NULL));
+                printf(" %d\\n", sigtimedwait(&all, NULL, &time));
+            }"""
+        self.start(self.compile(source))
+        ask = (CONTROL, "--wait=1", f"--pid={self.guest.pid}", "v.info", "n_errs_found")
+        self.until(lambda: self.run_command(*ask) and self.guest.poll() is not None)
+        self.assertEqual(self.finish(0), "0 0 -1\n")
+
+
+class Channel(Waiting):
+    def test_finding_processes(self):
+        prefix = f"--vgdb-prefix={self.folder} (a)"
+        self.start_waiting(prefix)
+        listed = self.run_command(BUILD / "compat/vgdb", "-l", prefix, status=0).stdout
+        self.assertRegex(listed, rf"\Ause --pid={self.guest.pid} for memcheck: .*debugged wait\n\Z")
+        self.run_command(BUILD / "compat/vgdb", prefix, "--max-invoke-ms=5", "help", status=0)
+        self.assert_refused(
+            self.run_command(CONTROL, f"--pid={os.getpid()}", "help"), 1, "not running under vigil"
+        )
+        self.assert_refused(self.run_command(CONTROL, "--pid=x", "help"), 1, "--pid=x")
+        self.assert_refused(self.run_command(CONTROL, "--port=1234"), 1, "--port")
+        self.guest.kill()
+        self.guest.wait()
+        self.assertEqual(self.run_command(CONTROL, "-l", prefix).stdout, "")
+        self.start_waiting("--vgdb=no")
+        self.assert_refused(self.run_command(CONTROL, f"--pid={self.guest.pid}", "help"), 1, "--vgdb=no")
+
+    @unittest.skipUnless(os.getuid() == 0, "only root can act as a second user")
+    def test_a_second_user_cannot_connect(self):
+        self.folder.chmod(0o755)
+        control = shutil.copy(CONTROL, self.folder)
+        self.start_waiting()
+        result = self.run_command(control, f"--pid={self.guest.pid}", "v.kill", user=NOBODY)
+        self.assert_refused(result, 1, "another user")
+        # Even when its owner rings for a socket, the engine looks at who is listening.
+        listener = self.compile(
+            f"""
+            #include <unistd.h>
+            #include <sys/syscall.h>
+            #include "gdb/channel.h"
+            int main(void) {{
+                struct sockaddr_un address;
+                siginfo_t info = {{.si_signo = BELL_SIGNAL, .si_code = BELL_CODE}};
+                long number = getpid() * 4L + BELL_COMMANDS;
+                int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+                info.si_value.sival_ptr = (void *)number;
+                if (seteuid({NOBODY}) || bind(fd, (void *)&address, channel_address(&address, number)) ||
+                    listen(fd, 1) || seteuid(0) || syscall(SYS_rt_sigqueueinfo, {self.guest.pid}, BELL_SIGNAL, &info))
+                    return 9;
+                return read(accept(fd, NULL, NULL), &number, 1);
+            }}""",
+            f"-I{ROOT}/src",
+        )
+        self.run_command(listener, status=0)
+        self.finish(8)
+
+    def test_bad_packets_do_no_harm(self):
+        self.start_waiting()
+        payloads = [
+            b"m0,ffffffffffffffff",
+            b"m" + b"f" * 40,
+            b"M10,8:zz",
+            b"X0,9:a",
+            b"pffff",
+            b"P0=1",
+            b"Hg7",
+        ]
+        payloads += [
+            b"Z2,ffffffffffffffff,8",
+            b"Z9,0,0",
+            b"vCont;x",
+            b"vCont;c:7",
+            b"qXfer:threads:read",
+            b"q" * 70000,
+        ]
+        payloads += [b"qXfer:auxv:read::zz", b"qRcmd,z1", b"qGetTLSAddr:0,0,8"]
+        with subprocess.Popen(
+            [CONTROL, f"--pid={self.guest.pid}"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        ) as ctl:
+            for sent, answer in [(b"$g#00", b"-")] + [
+                (packet(bad), b"+" + packet(b"E01")) for bad in payloads
+            ]:
+                ctl.stdin.write(sent)
+                ctl.stdin.flush()
+                self.assertEqual(ctl.stdout.read(len(answer)), answer, sent[:30])
+            ctl.stdin.write(b"$unfinished")
+        self.lose_more()
+        self.finish(8)
