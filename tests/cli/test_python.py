@@ -184,6 +184,7 @@ class Massif(VigilTest):
             fill([None] * 20000)
             """,
         )
-        self.vigil("--tool=massif", "--massif-out-file=out", PYTHON, "-S", "script.py", status=0)
+        command = ["--tool=massif", "--massif-out-file=out", PYTHON, "-S", "script.py"]
+        self.vigil(*command, env={"PYTHONMALLOC": "malloc"}, status=0)
         sizes = re.findall(r"n\d+: (\d+) \w+: fill \(script.py:4\)", (self.folder / "out").read_text())
         self.assertAlmostEqual(max(map(int, sizes)), 20000 * 200, delta=40000)

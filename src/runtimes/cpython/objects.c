@@ -2,6 +2,8 @@
  * refused them all. Its choice of allocator, its hooks and its count of blocks then stay as they are. */
 #include "runtimes/cpython/objects.h"
 
+#include <string.h>
+
 #include "base/text.h"
 #include "linux/process.h"
 #include "linux/threads.h"
@@ -34,7 +36,8 @@ static bool prints_statistics(void)
 
 void objects_expose(void)
 {
-    if (!process.tool->replaces_malloc || prints_statistics())
+    /* A profile shows the program as it runs natively. */
+    if (strcmp(process.tool->name, "memcheck") != 0 || prints_statistics())
         return;
     struct arena_allocator {
         guest_addr context, allocate, free;
