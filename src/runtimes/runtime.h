@@ -38,6 +38,9 @@ struct runtime {
     void (*after_syscall)(const struct syscall *call);
 };
 
+/* An `expects_fault` for generated code that leaves it to the processor to notice null. */
+bool fault_is_null_check(void);
+
 /* The hooks by which the core reaches every runtime. The process calls them before the tool's. */
 extern const struct tool runtime_hooks;
 

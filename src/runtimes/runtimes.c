@@ -6,6 +6,7 @@
 #include "runtimes/boehm/boehm.h"
 #include "runtimes/collections.h"
 #include "runtimes/cpython/cpython.h"
+#include "runtimes/dotnet/dotnet.h"
 #include "runtimes/go/go.h"
 #include "runtimes/jit/jit.h"
 #include "runtimes/jvm/jvm.h"
@@ -17,9 +18,9 @@
 #include "runtimes/steps.h"
 
 /* Ends with NULL. */
-static const struct runtime *const runtimes[] = {
-    &boehm_runtime, &cpython_runtime, &go_runtime,     &mono_runtime,
-    &jvm_runtime,   &node_runtime,    &luajit_runtime, NULL};
+static const struct runtime *const runtimes[] = {&boehm_runtime, &cpython_runtime, &dotnet_runtime,
+                                                 &go_runtime,    &mono_runtime,    &jvm_runtime,
+                                                 &node_runtime,  &luajit_runtime,  NULL};
 
 static _Atomic unsigned present; /* a bit for each */
 PER_THREAD bool thread_is_collecting, next_block_is_small_object;
@@ -137,6 +138,12 @@ const struct tool runtime_hooks = {
 bool runtimes_are_present(void)
 {
     return present;
+}
+
+bool fault_is_null_check(void)
+{
+    return vcpu.cpu.rip >= PAGE_BYTES && code_is_generated(vcpu.cpu.rip) && vcpu.fault.si_code != SI_KERNEL &&
+           (guest_addr)vcpu.fault.si_addr < PAGE_BYTES;
 }
 
 bool runtimes_expect_fault(void)

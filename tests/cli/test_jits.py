@@ -1,5 +1,6 @@
 """Code that a JIT names by itself, and the runtimes whose frames vigil reads."""
 
+import json
 import os
 import re
 import shutil
@@ -83,6 +84,13 @@ class ManagedTest(VigilTest):
             self.assertNotIn(None, [frame[0] for frame in frames[: frames.index(expected[2])]], frames)
         self.assertEqual(set(os.listdir(self.folder)), files)
 
+    def assert_profiled(self, compiled, line, *command):
+        """Callgrind names a compiled function, and Massif's stacks have a managed line."""
+        self.vigil("--tool=callgrind", "--callgrind-out-file=calls", *command, status=0)
+        self.assertTrue(re.search(rf"^c?fn=\(\d+\) {compiled}", (self.folder / "calls").read_text(), re.M))
+        self.vigil("--tool=massif", "--massif-out-file=heap", "--threshold=0", *command, status=0)
+        self.assertTrue(line in (self.folder / "heap").read_text())
+
     def assert_quiet(self, *command):
         result = self.vigil("-q", "--leak-check=full", *command, status=0)
         self.assertEqual(result.stderr, "")
@@ -110,6 +118,7 @@ class Java(ManagedTest):
             with self.subTest(arguments):
                 self.assert_scenario("Frames.java", functions, *java, *arguments)
         self.assertEqual(len(self.collections("--gc-at=Java_Frames_fill", *java, "Frames", "3")), 3)
+        self.assert_profiled("Frames.outer", "Frames.outer (Frames.java:11)", *java, "-Xbatch", "Frames")
 
     def test_null_checks_overflow_and_collections_are_no_errors(self):
         source = """
@@ -146,6 +155,7 @@ class Node(ManagedTest):
         for arguments in ["frames.js", "1"], ["--no-concurrent-recompilation", "frames.js"]:
             with self.subTest(arguments):
                 self.assert_scenario("frames.js", ["inner", "outer", "main"], "node", *arguments)
+        self.assert_profiled("inner", "outer (frames.js:10)", "node", *arguments)
 
     def test_deoptimised_frame_and_collections(self):
         self.build_scenario()
@@ -172,6 +182,62 @@ class Node(ManagedTest):
         self.assertRegex(self.assert_quiet("node", shutil.which("npm"), "--version"), r"^\d+\.")
 
 
+@needs("dotnet")
+class Dotnet(ManagedTest):
+    def build(self, source):
+        """With the compiler alone: a project would need packages."""
+        root = Path(shutil.which("dotnet")).resolve().parent
+        compilers = sorted(root.glob("sdk/*/Roslyn/bincore/csc.dll"))
+        if not compilers:
+            self.skipTest("the .NET SDK is not installed")
+        framework = max(root.glob("shared/Microsoft.NETCore.App/*"), key=lambda p: int(p.name.split(".")[0]))
+        libraries = [
+            f"-r:{framework}/System.{name}.dll" for name in ("Private.CoreLib", "Runtime", "Console")
+        ]
+        flags = ["-optimize", "-debug:portable", "-out:guest.dll"]
+        self.run_command("dotnet", compilers[-1], *flags, *libraries, source, status=0)
+        options = {
+            "framework": {"name": "Microsoft.NETCore.App", "version": framework.name},
+            "configProperties": {"System.Globalization.Invariant": True},
+        }
+        self.write("guest.runtimeconfig.json", json.dumps({"runtimeOptions": options}))
+
+    def test_frames(self):
+        self.build_library("libfill.so")
+        self.build(SCENARIO / "Frames.cs")
+        for calls in "1", "20000":
+            with self.subTest(calls):
+                functions = ["Frames.Inner", "Frames.Outer", "Frames.Main"]
+                self.assert_scenario("Frames.cs", functions, "dotnet", "guest.dll", calls)
+        self.assert_profiled("Frames.Inner", "Frames.Outer (Frames.cs:18)", "dotnet", "guest.dll")
+        symbols = self.folder / "guest.pdb"
+        symbols.write_bytes(symbols.read_bytes()[:150])
+        self.assertRegex(
+            self.vigil("-q", "dotnet", "guest.dll", "1").stderr, r"Frames.Outer \(in .*guest.dll"
+        )
+
+    def test_null_checks_and_collections_are_no_errors(self):
+        source = """
+            using System;
+            static class Noise {
+                static int Length(int[] array) => array.Length;
+                static void Main() {
+                    int caught = 0;
+                    for (int i = 1; i <= 20000; i++)
+                        try { Length(i % 5000 == 0 ? null : new int[50]); }
+                        catch (NullReferenceException) { caught++; }
+                    GC.Collect();
+                    foreach (string name in Environment.GetEnvironmentVariables().Keys)
+                        if (name.StartsWith("CORECLR") || name.StartsWith("-")) Console.WriteLine(name);
+                    Console.WriteLine(caught + Environment.GetEnvironmentVariable("CORECLR_PROFILER"));
+                }
+            }
+        """
+        self.build(self.write("Noise.cs", source))
+        self.assertEqual(self.assert_quiet("dotnet", "guest.dll"), "4\n")
+        self.assertRegex(self.collections("dotnet", "guest.dll")[-1], "major, cause request, .* in use")
+
+
 @needs("luajit")
 class LuaJit(ManagedTest):
     def setUp(self):
@@ -183,6 +249,7 @@ class LuaJit(ManagedTest):
             with self.subTest(calls):
                 command = ["luajit", SCENARIO / "frames.lua", calls]
                 self.assert_scenario("frames.lua", ["inner", "outer", "main"], *command)
+        self.assert_profiled("TRACE 1 frames.lua", "outer (frames.lua:12)", *command)
 
     def test_each_call_in_a_trace_has_its_own_frames(self):
         source = """\

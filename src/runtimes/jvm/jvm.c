@@ -95,14 +95,6 @@ static bool interpreted_frames(struct interpreter_walk *walk)
     return is_understood && java_frames(walk);
 }
 
-/* Generated code leaves it to the processor to notice null, and faults once at the start to see what a signal
- * preserves. */
-static bool expects_fault(void)
-{
-    return vcpu.cpu.rip >= PAGE_BYTES && code_is_generated(vcpu.cpu.rip) && vcpu.fault.si_code != SI_KERNEL &&
-           (guest_addr)vcpu.fault.si_addr < PAGE_BYTES;
-}
-
 /* JVMTI may be called only from native code. */
 static bool collect(void)
 {
@@ -117,6 +109,6 @@ static bool collect(void)
 const struct runtime jvm_runtime = {.name = "HotSpot",
                                     .recognises = recognises,
                                     .interpreted_frames = interpreted_frames,
-                                    .expects_fault = expects_fault,
+                                    .expects_fault = fault_is_null_check,
                                     .collect = collect,
                                     .code_reached = code_reached};

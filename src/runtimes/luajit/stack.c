@@ -151,7 +151,7 @@ static guest_addr constant_name(guest_addr prototype, size_t number)
 /* A function has no name but the one that its caller found it by. */
 static guest_addr called_name(guest_addr prototype, guest_addr call_pc)
 {
-    struct instruction call = instruction_at(call_pc), load = {0};
+    struct instruction call = instruction_at(call_pc), load;
     if (!holds(prototype, call_pc) || (call.opcode != CALL && call.opcode != CALLM))
         return 0;
     guest_addr pc = call_pc;
