@@ -143,7 +143,7 @@ Elf *image_unpack_names(struct image *image)
         lzma_ret result = lzma_stream_buffer_decode(&memory_limit, 0, NULL, packed->d_buf, &taken,
                                                     packed->d_size, bytes, &size, room);
         if (result == LZMA_OK)
-            return elf_memory((char *)bytes, size);
+            return elf_memory((char *)bytes, size); // NOLINT(clang-analyzer-unix.Malloc): the Elf keeps them
         free(bytes);
         if (result != LZMA_BUF_ERROR)
             break;

@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #define FUNCTION(name, body)                                                                                 \
-    __asm__(".pushsection .text\n.type " #name ", @function\n" #name ":\n" body "\n.size " #name ", .-" #name \
-            "\n.popsection")
+    __asm__(".pushsection .text\n.type " #name ", @function\n" #name ":\n" body "\n.size " #name             \
+            ", .-" #name "\n.popsection")
 
 void spin(long times), tail(long times), fill(char *bytes, long count), walk(char *bytes, long lines);
 void poke(char *byte), pick(long index), modify(char *bytes);
@@ -23,7 +23,16 @@ FUNCTION(poke, "nop; movb $1, (%rdi); nop; nop; ret");
 FUNCTION(pick, "lea 1f(%rip), %rax; add %rdi, %rax; jmp *%rax; 1: nop; ret");
 FUNCTION(modify, "incb (%rdi); lock incb (%rdi); mov 62(%rdi), %eax; ret");
 
-enum { DUMP = 0x43540000, ZERO, TOGGLE, DUMP_AT, START, STOP, CACHEGRIND_START = 0x43470000, CACHEGRIND_STOP };
+enum {
+    DUMP = 0x43540000,
+    ZERO,
+    TOGGLE,
+    DUMP_AT,
+    START,
+    STOP,
+    CACHEGRIND_START = 0x43470000,
+    CACHEGRIND_STOP
+};
 
 static void request(long code, const void *argument)
 {
