@@ -13,6 +13,7 @@
 
 #include "base/options.h"
 #include "linux/mappings.h"
+#include "linux/task.h"
 #include "tools/intercept.h"
 #include "tools/memcheck/errors.h"
 #include "tools/memcheck/x86/trial.h"
@@ -235,6 +236,8 @@ static inline int set_up_rig(void **state)
     cpu_detect();
     vcpu.stack_floor = UINT64_MAX; /* no part of the data is dead stack */
     options.track_origins = true;  /* so that their memory is reserved */
+    static struct signal_action default_actions[NSIG];
+    task.signals.actions = default_actions;
     shadow_init();
     options.track_origins = false;
     reserve_pages(DATA - PAGE_BYTES, 4 * PAGE_BYTES, PROT_READ | PROT_WRITE);
