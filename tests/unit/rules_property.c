@@ -384,7 +384,8 @@ static bool check_case(const struct x86_insn *insn, const struct zydis_insn *dec
         uint64_t kept = ~WORDS(&written)[i];
         if ((WORDS(&outputs)[i] ^ WORDS(&values)[i]) & kept)
             complain(insn, "writes what is not listed", i, (WORDS(&outputs)[i] ^ WORDS(&values)[i]) & kept);
-        uint64_t stray = (WORDS(&marked)[i] ^ (WORDS(&undefined)[i] & kept)) & (filtered ? ~0UL : kept);
+        uint64_t stray = (WORDS(&marked)[i] ^ (WORDS(&undefined)[i] & kept)) &
+                         (filtered && !effects->is_masked ? ~0UL : kept);
         if (stray)
             complain(insn, "its step and its effects disagree", i, stray);
     }

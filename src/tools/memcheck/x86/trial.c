@@ -118,7 +118,7 @@ bool trial_accepts(const struct x86_insn *insn)
     const struct effects *effects = &plan->effects;
     if (form->flow != FLOW_PLAIN)
         return form->flow == FLOW_JUMP;
-    if (effects->always_step || form->uses_x87 || form->locked || effects->masks_read ||
+    if (effects->always_step || effects->is_masked || form->uses_x87 || form->locked || effects->masks_read ||
         effects->masks_written)
         return false;
     switch (plan->row.rule) {
