@@ -72,9 +72,19 @@ static void take_step(const struct callout *callout)
     unexpected_state = current_state() & ~step->expected;
 }
 
+/* The rules only report a store into the shadow or the engine. Reading its shadow makes it fault too. */
+static void probe_store(struct builder *b)
+{
+    struct mem shadow = shadow_operand(build_address(b));
+    emit_load_extended(b->code, 1, borrow(b, b->now->insn.form->gprs_used), shadow);
+    give_back(b, EVERYTHING);
+}
+
 static void call_exact_rules(struct builder *b, const struct effects *effects)
 {
     const struct x86_insn *insn = &b->now->insn;
+    if (effects->writes_memory && !effects->always_step && !effects->is_masked)
+        probe_store(b);
     bool flags_matter = b->now->flags_live_after;
     block_state written = effects->gprs_written | (effects->flags_written ? STATE_FLAGS : 0);
     block_state at_worst = insn->form->flow == FLOW_BRANCH ? ANY_STATE : b->state | written;
