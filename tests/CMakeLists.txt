@@ -36,3 +36,7 @@ foreach(source IN LISTS cli_tests)
              WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/cli)
     set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT VIGIL_BUILD=${PROJECT_BINARY_DIR})
 endforeach()
+
+# fuzz/run builds these itself. Listing them lets the linter compile them.
+file(GLOB fuzz_harnesses CONFIGURE_DEPENDS fuzz/*.c)
+add_library(fuzz-harnesses OBJECT EXCLUDE_FROM_ALL ${fuzz_harnesses})

@@ -152,6 +152,7 @@ void monitor_help(struct words *words)
 static void dispatch(const struct monitor_command *const tables[TABLE_COUNT], struct words *words)
 {
     struct text names = {0};
+    text_add(&names, "");
     FOR_EACH_COMMAND(command, tables)
     text_format(&names, "%s%s", names.length ? "|" : "", command->name);
     int chosen = monitor_choice(words, names.chars);

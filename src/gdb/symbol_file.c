@@ -68,8 +68,9 @@ static void finish(struct builder *b, struct text *out)
                      .sh_info = 1,
                      .sh_entsize = sizeof(Elf64_Sym)},
     };
+    /* gdb's `list` crashes on a .debug_info with no unit in it. */
     for (int i = STRINGS; i < FIRST_CODE_SECTION; i++)
-        sections[i].sh_name = add_name(b, names[i]);
+        sections[i].sh_name = add_name(b, b->contents[i].length ? names[i] : ".empty");
     Elf64_Ehdr header = {
         .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT, ELFOSABI_GNU},
         .e_type = ET_DYN,

@@ -29,8 +29,8 @@ struct runtime {
     bool (*describes_address)(struct error *error, guest_addr address);
     /* Makes a full collection, with guest_call_anywhere. False if this thread cannot do so now. */
     bool (*collect)(void);
-    /* At the end: adds what the program keeps alive. Its threads may still hold objects if `was_killed`. */
-    void (*find_retained)(retained_list *found, bool was_killed);
+    /* With the threads stopped: adds what the program keeps alive, and with `scans_stacks` what they hold. */
+    void (*find_retained)(retained_list *found, bool scans_stacks);
 
     /* Code that lies in no object is about to be translated: the last moment to name it. */
     void (*code_reached)(guest_addr pc);
@@ -54,7 +54,7 @@ bool runtimes_point_into_block(trace_id allocated_at);
 bool runtimes_keep_block(guest_addr start, size_t size, trace_id allocated_at);
 /* Asks each runtime in turn until one has collected. */
 bool runtimes_collect(void);
-void runtimes_find_retained(retained_list *found, bool was_killed);
+void runtimes_find_retained(retained_list *found, bool scans_stacks);
 
 /* Whether a runtime made this call for its own use, itself or through the C library. */
 bool runtimes_own_stack(trace_id stack);

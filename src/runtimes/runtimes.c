@@ -162,11 +162,11 @@ bool runtimes_describe_address(struct error *error, guest_addr address)
     return false;
 }
 
-void runtimes_find_retained(retained_list *found, bool was_killed)
+void runtimes_find_retained(retained_list *found, bool scans_stacks)
 {
     FOR_EACH_PRESENT (runtime)
         if (runtime->find_retained)
-            runtime->find_retained(found, was_killed);
+            runtime->find_retained(found, scans_stacks);
 }
 
 bool runtimes_point_into_block(trace_id allocated_at)

@@ -7,7 +7,7 @@ import signal
 import subprocess
 
 from debugging import DebuggingTest, line_of
-from support import VIGIL
+from support import GUESTS, VIGIL
 
 QUIET_SIGNAL = "handle SIGUSR1 nostop noprint"
 
@@ -283,3 +283,28 @@ class Attaching(DebuggingTest):
         self.attach_and_continue().kill()
         self.guest.stdin.write("x")
         self.assertEqual(self.finish(8), "lost\n")
+
+
+class Generated(DebuggingTest):
+    def test_managed_frames_between_native_ones(self):
+        sources = GUESTS / "runtimes"
+        self.run_command("mcs", "-debug", "-out:Crash.exe", sources / "Crash.cs", status=0)
+        self.compile(sources / "sensor.c", "-shared", "-fPIC").rename(self.folder / "libsensor.so")
+        call = line_of("call-native", sources / "Crash.cs")
+        # gdb learns of the code as it attaches, or else at its next stop.
+        for first_stop, commands in ((1, []), (0, ["tbreak mono_class_get_checked", "continue", "list", "continue"])):
+            self.start(f"--vgdb-error={first_stop}", "mono-sgen", "Crash.exe")
+            self.until_logged("Stopped at")
+            text = self.gdb(*commands, "bt", "frame 2", "list", "disassemble", "kill")
+            self.assert_in_order(
+                text,
+                "#0 .*sensor_read .*sensor.c",
+                rf"#2 .* in Station.Sample \(\) at {call}",
+                r"#3 .* in Station.Poll \(\) at Crash.cs",
+                r"#4 .* in Station.Worker \(\) at Crash.cs",
+                "#.* from .*libc.so",
+                "static int Sample",
+                "Dump of assembler code for function Station.Sample",
+            )
+            self.finish(-signal.SIGKILL)
+            (self.folder / "log").unlink()

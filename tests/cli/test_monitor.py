@@ -1,6 +1,7 @@
 """Monitor commands, vigil-ctl and the channel between it and the engine."""
 
 import os
+import random
 import re
 import shutil
 import signal
@@ -15,7 +16,8 @@ NOBODY = 65534
 REQUEST = """
     static unsigned long monitor(const char *command) {
         volatile unsigned long words[6] = {0x1202, (unsigned long)command}, answer;
-        __asm__ volatile("rolq $3, %%rdi; rolq $13, %%rdi; rolq $61, %%rdi; rolq $51, %%rdi; xchgq %%rbx, %%rbx"
+        __asm__ volatile("rolq $3, %%rdi; rolq $13, %%rdi; rolq $61, %%rdi; rolq $51, %%rdi;"
+                         "xchgq %%rbx, %%rbx"
                          : "=d"(answer) : "a"(words), "0"(0) : "cc", "memory");
         return answer;
     }"""
@@ -161,7 +163,8 @@ class Channel(Waiting):
                 int fd = socket(AF_UNIX, SOCK_STREAM, 0);
                 info.si_value.sival_ptr = (void *)number;
                 if (seteuid({NOBODY}) || bind(fd, (void *)&address, channel_address(&address, number)) ||
-                    listen(fd, 1) || seteuid(0) || syscall(SYS_rt_sigqueueinfo, {self.guest.pid}, BELL_SIGNAL, &info))
+                    listen(fd, 1) || seteuid(0) ||
+                    syscall(SYS_rt_sigqueueinfo, {self.guest.pid}, BELL_SIGNAL, &info))
                     return 9;
                 return read(accept(fd, NULL, NULL), &number, 1);
             }}""",
@@ -202,3 +205,118 @@ class Channel(Waiting):
             ctl.stdin.write(b"$unfinished")
         self.lose_more()
         self.finish(8)
+
+    def test_random_packets_do_no_harm(self):
+        """None of these may write to the guest or let it run, so it must end as it would have."""
+        self.start_waiting()
+        chance = random.Random(1)
+        names = [
+            b"?",
+            b"g",
+            b"p",
+            b"m",
+            b"Z",
+            b"z",
+            b"Z2,",
+            b"z0,",
+            b"Hg",
+            b"T",
+            b"qXfer:",
+            b"qSymbol:",
+            b"qC",
+        ]
+        names += [b"qGetTLSAddr:", b"QPassSignals:", b"qXfer:threads:read::", b"qXfer:libraries-svr4:read::"]
+        numbers = [b"", b"0", b"1", b"-1", b"400000", b"700000000000", b"ffffffffffffffff", b"\xff", b"0,1"]
+        commands = [
+            "xb",
+            "get_vbits",
+            "check_memory defined",
+            "v.info location",
+            "v.info unwind",
+            "block_list",
+        ]
+        words = [
+            "0",
+            "1",
+            "0x400000",
+            "0x401300",
+            "0xe0000000000",
+            "0xfffffffffff",
+            "1..9",
+            "5[",
+            "-1",
+            "9" * 30,
+        ]
+        packets = []
+        for _ in range(3000):
+            fields = [chance.choice(numbers) + chance.choice([b",", b":", b";", b""]) for _ in range(4)]
+            line = " ".join([chance.choice(commands), chance.choice(words), chance.choice(["", "9", "x"])])
+            packets += [chance.choice(names) + b"".join(fields), b"qRcmd," + line.encode().hex().encode()]
+        relay = [CONTROL, f"--pid={self.guest.pid}"]
+        with subprocess.Popen(relay, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as ctl:
+            for payload in packets:
+                ctl.stdin.write(packet(payload))
+                ctl.stdin.flush()
+                answer = b""
+                while not re.search(rb"\$(OK|[^O][^#]*)?#..\Z", answer):
+                    piece = ctl.stdout.read1()
+                    self.assertTrue(piece, payload)
+                    answer += piece
+        self.lose_more()
+        self.finish(8)
+
+
+class Profilers(Waiting):
+    def test_massif(self):
+        self.start_waiting("--tool=massif")
+        self.ask("snapshot", "-c", "detailed_snapshot", "detailed", "-c", "all_snapshots", "all")
+        self.assertIn("heap_tree=empty", (self.folder / "massif.vgdb.out").read_text())
+        self.assertIn("heap_tree=detailed", (self.folder / "detailed").read_text())
+        self.assertIn("heap_tree=peak", (self.folder / "all").read_text())
+        self.assertIn("Cannot write", self.ask("snapshot", "no/folder", status=1))
+        self.finish(8)
+
+    def test_callgrind_control(self):
+        def control(*words):
+            return self.run_command(
+                BUILD / "compat/callgrind_control", *words, self.guest.pid, status=0
+            ).stdout
+
+        self.start_waiting("--tool=callgrind", "--callgrind-out-file=calls")
+        self.assert_in_order(control("-e", "-b"), "events: Ir", r"main.*: \d+", "by .*: sleeper")
+        control("-z")
+        self.lose_more()
+        control("--dump=second")
+        self.assert_in_order((self.folder / "calls.1").read_text(), "Trigger: dump second", "lose_list")
+        self.assertNotIn("twice", (self.folder / "calls.1").read_text())
+        control("-i", "off")
+        self.assertEqual(self.ask("instrumentation"), "instrumentation: off\n")
+        self.finish(8)
+
+
+class Managed(DebuggingTest):
+    def test_collecting_and_growth(self):
+        source = """
+            class Keeper {
+                static System.Collections.ArrayList kept = new System.Collections.ArrayList();
+                static void Main() {
+                    do {
+                        kept.Add(new long[1000]);
+                        System.Console.WriteLine(System.GC.CollectionCount(1));
+                    } while (System.Console.ReadLine() != null);
+                }
+            }"""
+        self.run_command("mcs", self.write("Keeper.cs", source), status=0)
+        self.start("--leak-check=full", "mono-sgen", "Keeper.exe")
+        self.assertEqual(self.guest.stdout.readline(), "0\n")
+        self.assertIn("Keeper.kept", self.ask("managed_heap"))
+        self.ask("gc")
+
+        def go_round():
+            print(file=self.guest.stdin, flush=True)
+            return int(self.guest.stdout.readline())
+
+        go_round()
+        self.assertRegex(self.ask("managed_heap"), r"16,0\d\d \(\+8,0\d\d\) bytes in 2 objects")
+        self.until(go_round)
+        self.finish(0)

@@ -116,7 +116,8 @@ struct visit {
 struct search {
     ARRAY(struct visit) queue;
     ARRAY(struct group *) groups;
-    struct map group_of; /* by root and kind */
+    ARRAY(guest_addr) reached; /* to be unmarked for the next search */
+    struct map group_of;       /* by root and kind */
     struct map root_numbers;
 };
 
@@ -166,6 +167,7 @@ static void reach(struct search *search, guest_addr address, const struct group 
         ARRAY_PUSH(&search->groups, group);
     }
     entry->is_reached = true;
+    ARRAY_PUSH(&search->reached, address);
     group->retained.objects++;
     group->retained.bytes += entry->size;
     if (layout->references.count)
@@ -280,6 +282,9 @@ void mono_find_retained(retained_list *found, bool scans_stacks)
     for (size_t i = 0; i < search.groups.count; i++)
         free(search.groups.items[i]);
     free((void *)search.groups.items);
+    for (size_t i = 0; i < search.reached.count; i++)
+        object_entry_at(search.reached.items[i])->is_reached = false;
+    free(search.reached.items);
     free(search.queue.items);
     map_clear(&search.group_of);
     map_clear(&search.root_numbers);
