@@ -308,7 +308,7 @@ static enum stop_reason run(void)
     if (current_thread->is_sharer)
         return run_sharer();
     if (made_syscall)
-        watchpoints_compare();
+        watchpoints_after_syscall();
     made_syscall = false;
     if (hold_if_due())
         return STOP_INTERRUPTED;

@@ -105,7 +105,7 @@ static bool has_changed(struct watchpoint *watched)
 /* A thread whose instruction has touched a watchpoint reports that itself. */
 static atomic_bool hit_is_under_way;
 
-void watchpoints_compare(void)
+static void note_changes(void)
 {
     if (!watchpoints.count || hit_is_under_way)
         return;
@@ -116,6 +116,21 @@ void watchpoints_compare(void)
     lock_release(&last_seen_lock);
 }
 
+/* A call that counts no bytes and has no argument near the watched ones must not take the blame for another
+ * thread's change. */
+void watchpoints_after_syscall(void)
+{
+    enum { NEAR_BYTES = 64 << 10 };
+    static const enum gpr arguments[] = {RDI, RSI, RDX, R10, R8, R9};
+    bool is_suspect = (int64_t)vcpu.cpu.gpr[RAX] > 0;
+    FOR_EACH_WATCHPOINT(watched)
+    for (size_t i = 0; i < COUNT_OF(arguments); i++)
+        is_suspect |=
+            watched->start + watched->length - vcpu.cpu.gpr[arguments[i]] < watched->length + NEAR_BYTES;
+    if (is_suspect)
+        note_changes();
+}
+
 static bool stops_before(const struct x86_insn *insn)
 {
     return needs_step = first_touched(insn, &vcpu.cpu, 0);
@@ -123,7 +138,7 @@ static bool stops_before(const struct x86_insn *insn)
 
 void watchpoints_arm(void)
 {
-    static const struct memory_watcher ours = {stops_before, watchpoints_compare};
+    static const struct memory_watcher ours = {stops_before, note_changes};
     lowest = GUEST_END;
     highest = 0;
     hit_is_under_way = false;

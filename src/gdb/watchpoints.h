@@ -17,8 +17,8 @@ void watchpoints_arm(void);
 bool watchpoints_need_step(void);
 /* translate_step, noting what the instruction touches. */
 enum stop_reason watchpoints_step(void);
-/* Notes what the kernel or a replaced function has changed. */
-void watchpoints_compare(void);
+/* Notes what the kernel has changed. */
+void watchpoints_after_syscall(void);
 /* Takes the hit that the calling thread has yet to report. False if there is none. */
 bool watchpoints_take_hit(struct stop *stop);
 /* Whether the stop is a hit of a watchpoint that has been removed since. */

@@ -53,6 +53,7 @@ class Control(DebuggingTest):
         self.start_debugged("--vgdb-stop-at=startup")
         text = self.gdb(
             *("break scale", "continue", "info threads", "print $xmm0.v2_double[0]", "set var number = 4"),
+            "set scheduler-locking on",
             *("thread 2", "bt", "print own", "print $st0", "print twice(4)", "print $st0", "print $mxcsr"),
             *("set $xmm5.v4_int32[2] = 77", "set $r12 = 5", "set $st0 = 9", "thread 1", "delete", "stepi"),
             *("thread 2", "print $xmm5.v4_int32[2]", "print $r12", "print $st0", "detach"),
@@ -292,7 +293,8 @@ class Generated(DebuggingTest):
         self.compile(sources / "sensor.c", "-shared", "-fPIC").rename(self.folder / "libsensor.so")
         call = line_of("call-native", sources / "Crash.cs")
         # gdb learns of the code as it attaches, or else at its next stop.
-        for first_stop, commands in ((1, []), (0, ["tbreak mono_class_get_checked", "continue", "list", "continue"])):
+        before_any_code = ["tbreak mono_class_get_checked", "continue", "list", "continue"]
+        for first_stop, commands in ((1, []), (0, before_any_code)):
             self.start(f"--vgdb-error={first_stop}", "mono-sgen", "Crash.exe")
             self.until_logged("Stopped at")
             text = self.gdb(*commands, "bt", "frame 2", "list", "disassemble", "kill")
