@@ -152,10 +152,9 @@ void monitor_help(struct words *words)
 static void dispatch(const struct monitor_command *const tables[TABLE_COUNT], struct words *words)
 {
     struct text names = {0};
-    text_add(&names, "");
     FOR_EACH_COMMAND(command, tables)
     text_format(&names, "%s%s", names.length ? "|" : "", command->name);
-    int chosen = monitor_choice(words, names.chars);
+    int chosen = names.chars ? monitor_choice(words, names.chars) : -1;
     text_free(&names);
     FOR_EACH_COMMAND(command, tables)
     {

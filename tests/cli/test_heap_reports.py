@@ -1,6 +1,8 @@
 """vigil-report and ms_print on Massif files, and the page in Chromium."""
 
 import html
+import os
+import shutil
 
 from support import BUILD, VIGIL_REPORT, VigilTest
 
@@ -31,11 +33,16 @@ class HeapReportTest(VigilTest):
 
     def browse(self, *arguments, script=""):
         """The page's <main> after `script` has run in it."""
+        if not shutil.which("chromium"):
+            self.skipTest("chromium is not installed")
         page = self.report("--html=-", *arguments).stdout
         path = self.write("page.html", f"{page}<script>{script}</script>".encode())
         options = [
             "--headless",
-            "--no-sandbox",
+            *(["--no-sandbox"] if os.geteuid() == 0 else []),
+            f"--user-data-dir={self.folder}/profile",
+            "--no-first-run",
+            "--disable-component-update",
             "--disable-gpu",
             "--disable-background-networking",
             "--dump-dom",
