@@ -2,8 +2,8 @@
 #include "tools/callgrind/x86/instrument.h"
 
 #include "base/options.h"
-#include "linux/mappings.h"
 #include "tools/callgrind/recorder.h"
+#include "tools/x86/code.h"
 
 bool instrumenting;
 PER_THREAD uint32_t syscall_instruction;
@@ -154,15 +154,8 @@ static void recount(guest_addr pc, int amount)
     struct instruction list[MAX_RUN_LENGTH];
     unsigned count = 0;
     struct x86_insn insn;
-    for (uint8_t bytes[MAX_INSN_BYTES]; (int)count < MAX(amount, -amount); pc += insn.form->length) {
-        size_t available = sizeof bytes;
-        if (!guest_read(bytes, pc, available) &&
-            !guest_read(bytes, pc, available = MIN(available, PAGE_BYTES - pc % PAGE_BYTES)))
-            break;
-        if (x86_decode(bytes, available, pc, &insn) != DECODED)
-            break;
+    for (; (int)count < MAX(amount, -amount) && code_decode(pc, &insn); pc += insn.form->length)
         list[count++] = describe_instruction(&insn, owner);
-    }
     if (!count)
         return;
     const struct run *run = run_of(owner, list, count);
