@@ -15,14 +15,14 @@ enum { INTERNAL_ERROR_STATUS = 70 };
 static struct output log_output;
 static bool is_opened, is_terminal;
 static atomic_bool client_line_is_open;
-static struct timespec started;
+static uint64_t started;
 static PER_THREAD struct text *captured;
 void (*_Atomic log_diversion)(const char *bytes, size_t length);
 void (*internal_error_hook)(void);
 
 __attribute__((constructor)) static void note_start_time(void)
 {
-    clock_gettime(CLOCK_MONOTONIC, &started);
+    started = clock_nanoseconds(CLOCK_MONOTONIC);
 }
 
 void log_open(void)
@@ -56,10 +56,7 @@ bool log_is_captured(void)
 
 void log_add_elapsed(struct text *out)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    long milliseconds =
-        ((now.tv_sec - started.tv_sec) * 1000000000 + now.tv_nsec - started.tv_nsec) / 1000000;
+    long milliseconds = (long)((clock_nanoseconds(CLOCK_MONOTONIC) - started) / 1000000);
     long seconds = milliseconds / 1000;
     text_format(out, "%02ld:%02ld:%02ld:%02ld.%03ld", seconds / 86400, seconds / 3600 % 24, seconds / 60 % 60,
                 seconds % 60, milliseconds % 1000);

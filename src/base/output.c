@@ -135,7 +135,7 @@ void output_open(struct output *output, const char *name, const struct destinati
     }
 }
 
-void output_close(struct output *output)
+static void output_close(struct output *output)
 {
     if (output->is_open)
         descriptor_close(&output->descriptor);

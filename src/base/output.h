@@ -16,7 +16,6 @@ struct output {
 /* Ends the run with one line if the destination cannot be opened. A file is emptied unless `continues`. */
 void output_open(struct output *output, const char *name, const struct destination *destination,
                  bool continues);
-void output_close(struct output *output);
 /* In the child of a fork: closes the output under --child-silent-after-fork, or else moves to a new file if
  * the name has %p in it, and says whether it did. */
 bool output_forked(struct output *output);

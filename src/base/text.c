@@ -27,6 +27,15 @@ void text_add(struct text *text, const char *string)
     text_add_bytes(text, string, strlen(string));
 }
 
+void text_add_utf8(struct text *text, uint32_t code_point)
+{
+    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
+    int more = (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
+    text_add_bytes(text, &(char){(char)(leads[more] | code_point >> 6 * more)}, 1);
+    while (more--)
+        text_add_bytes(text, &(char){(char)(0x80 | (code_point >> 6 * more & 0x3f))}, 1);
+}
+
 void text_vformat(struct text *text, const char *format, va_list arguments)
 {
     char *formatted;
@@ -115,6 +124,13 @@ bool starts_with(const char *string, const char *prefix)
     return strncmp(string, prefix, strlen(prefix)) == 0;
 }
 
+bool take_prefix(const char **at, const char *prefix)
+{
+    bool is_there = starts_with(*at, prefix);
+    *at += is_there ? strlen(prefix) : 0;
+    return is_there;
+}
+
 const char *base_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -148,6 +164,14 @@ bool pattern_matches(const char *pattern, const char *string)
         }
     }
     return !pattern[strspn(pattern, "*")];
+}
+
+bool any_pattern_matches(const char *const *patterns, const char *string)
+{
+    for (; *patterns; patterns++)
+        if (pattern_matches(*patterns, string))
+            return true;
+    return false;
 }
 
 size_t edit_distance(const char *left, const char *right)

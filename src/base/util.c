@@ -36,3 +36,10 @@ void *reserve_pages(uint64_t address, size_t bytes, int protection)
     madvise(pages, bytes, MADV_DONTDUMP);
     return pages;
 }
+
+uint64_t clock_nanoseconds(clockid_t clock)
+{
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return time.tv_sec * 1000000000UL + time.tv_nsec;
+}

@@ -7,11 +7,34 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <sys/param.h>
+#include <time.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+/* -1, 0 or 1, as a sort in rising order wants it. */
+#define ORDER_OF(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* The least `index` below `count` for which `condition` holds, or else `count`. It must hold from there on.
+ */
+#define FIRST_WHERE(index, count, condition)                                                                 \
+    ({                                                                                                       \
+        size_t first_low = 0, first_high = (count);                                                          \
+        while (first_low < first_high) {                                                                     \
+            const size_t index = (first_low + first_high) / 2;                                               \
+            if (condition)                                                                                   \
+                first_high = (index);                                                                        \
+            else                                                                                             \
+                first_low = (index) + 1;                                                                     \
+        }                                                                                                    \
+        first_low;                                                                                           \
+    })
+
+uint64_t clock_nanoseconds(clockid_t clock);
 
 /* Per-thread data at one fixed offset from %fs in every thread, where translated code can reach it. */
 #define PER_THREAD __thread __attribute__((tls_model("local-exec")))
@@ -42,3 +65,7 @@ void *reserve_pages(uint64_t address, size_t bytes, int protection);
         }                                                                                                    \
         (array)->items[(array)->count++] = (__VA_ARGS__);                                                    \
     } while (0)
+#define ARRAY_SORT(array, compare)                                                                           \
+    ((array)->count > 1                                                                                      \
+         ? qsort((void *)(array)->items, (array)->count, sizeof(__typeof__(*(array)->items)), compare)       \
+         : (void)0)

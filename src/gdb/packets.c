@@ -106,10 +106,3 @@ bool hex_take(const char **at, uint64_t *number)
     }
     return *at > start;
 }
-
-bool take_prefix(const char **at, const char *prefix)
-{
-    bool is_there = starts_with(*at, prefix);
-    *at += is_there ? strlen(prefix) : 0;
-    return is_there;
-}

@@ -32,5 +32,3 @@ void hex_encode(struct text *out, const void *bytes, size_t length);
 bool hex_decode(void *bytes, const char *hex, size_t length);
 /* Takes a number off `*at`. False if there is none, or it is too large. */
 bool hex_take(const char **at, uint64_t *number);
-/* Takes `prefix` off `*at`, if it is there. */
-bool take_prefix(const char **at, const char *prefix);

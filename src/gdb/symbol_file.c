@@ -246,7 +246,7 @@ static int lowest_first(const void *left, const void *right)
 {
     guest_addr a = (*(const struct generated_code *const *)left)->start;
     guest_addr b = (*(const struct generated_code *const *)right)->start;
-    return (a > b) - (a < b);
+    return ORDER_OF(a, b);
 }
 
 void symbol_file_write(struct text *out, code_list *codes, const struct map *frame_sizes)
@@ -254,8 +254,7 @@ void symbol_file_write(struct text *out, code_list *codes, const struct map *fra
     struct builder b = begin();
     add_abbreviations(&b.contents[ABBREVIATIONS]);
     unwind_add_header(&b.contents[FRAMES]);
-    if (codes->count)
-        qsort(codes->items, codes->count, sizeof(const struct generated_code *), lowest_first);
+    ARRAY_SORT(codes, lowest_first);
     for (size_t i = 0; i < codes->count; i++) {
         const struct generated_code *code = codes->items[i];
         const struct source_place *function = function_of(code);
