@@ -1,5 +1,5 @@
-/* What a tool is told about the process. Any member but `name` may be NULL. A hook runs on the guest thread
- * concerned, outside translate_run, with vcpu.cpu exact and no lock held. */
+/* What a tool is told about the process. Any member but the first two may be NULL. A hook runs on the guest
+ * thread concerned, outside translate_run, with vcpu.cpu exact and no lock held. */
 #pragma once
 
 #include "symbols/symbols.h"
@@ -19,7 +19,8 @@ enum register_file { REGISTERS_GENERAL, REGISTERS_FLAGS, REGISTERS_VECTOR, REGIS
 
 struct tool {
     const char *name;
-    bool replaces_malloc;
+    const char *title; /* the first line of the log */
+    bool reports_errors, replaces_malloc;
     /* Once, before the guest is mapped. Returns the instrumenter to translate with, or NULL. */
     const struct instrumenter *(*init)(void);
 

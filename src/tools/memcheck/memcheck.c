@@ -202,6 +202,8 @@ static void finish(int fatal_signal)
 
 const struct tool memcheck_tool = {
     .name = "memcheck",
+    .title = "Memcheck, a memory error detector",
+    .reports_errors = true,
     .replaces_malloc = true,
     .init = init,
     .memory_reset = define_memory,
