@@ -345,6 +345,7 @@ static void finish(int fatal_signal)
 
 const struct tool callgrind_tool = {
     .name = "callgrind",
+    .title = "Callgrind, a call-graph generating cache profiler",
     .init = init_callgrind,
     .thread_started = thread_started,
     .thread_ending = thread_ending,
@@ -360,6 +361,7 @@ const struct tool callgrind_tool = {
 
 const struct tool cachegrind_tool = {
     .name = "cachegrind",
+    .title = "Cachegrind, a high-precision tracing profiler",
     .init = init_cachegrind,
     .thread_started = thread_started,
     .thread_ending = thread_ending,

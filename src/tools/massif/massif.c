@@ -160,6 +160,7 @@ static void finish(int fatal_signal)
 
 const struct tool massif_tool = {
     .name = "massif",
+    .title = "Massif, a heap profiler",
     .replaces_malloc = true,
     .init = init,
     .object_loaded = object_loaded,
