@@ -30,7 +30,7 @@ static void add_default(struct text *out, const struct option_row *row)
     } else if (row->type == OPTION_NUMBER) {
         text_format(out, " [%ld]", *(long *)row->field);
     } else if (row->type == OPTION_STRING && *(const char **)row->field) {
-        text_format(out, " [%s]", row->field == &options.tool ? "memcheck" : *(const char **)row->field);
+        text_format(out, " [%s]", *(const char **)row->field);
     } else if (row->type == OPTION_CHOICE) {
         const char *word = row->values;
         for (int i = 0; i < *(int *)row->field; i++)

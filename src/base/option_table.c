@@ -14,8 +14,10 @@ const char *const time_unit_names[] = {"i", "ms", "B", NULL};
 
 static const char *const stop_event_names[] = {"startup", "exit", "abexit", "valgrindabexit", NULL};
 
+char tool_choices[TOOL_CHOICES_BYTES];
+
 struct options options = {
-    .tool = "memcheck",
+
     .verbosity = 1,
     .chaos = -1,
     .run_libc_freeres = true,
@@ -277,8 +279,7 @@ static bool set_threshold(const char *value)
 
 const struct option_row option_table[] = {
     HEADING("General"),
-    ROW("tool", "memcheck|massif|callgrind|cachegrind|none", OPTION_STRING, tool,
-        "check memory, profile, or just run the program"),
+    ROW("tool", tool_choices, OPTION_STRING, tool, "check memory, profile, or just run the program"),
     CUSTOM("help", NULL, NULL, "show this list", .short_name = "-h"),
     CUSTOM("help-debug", NULL, NULL, "also list the options that have no meaning in vigil"),
     CUSTOM("help-dyn-options", NULL, NULL, "list the options that a running program may change"),

@@ -34,6 +34,10 @@ struct option_row {
     bool (*apply)(const char *value); /* false for a bad value */
 };
 
+/* The values of --tool, as "one|two". */
+enum { TOOL_CHOICES_BYTES = 256 };
+extern char tool_choices[TOOL_CHOICES_BYTES];
+
 /* Ends with a row that has neither name nor help. */
 extern const struct option_row option_table[];
 /* Patterns of the options that are accepted and have no meaning in vigil. Ends with NULL. */

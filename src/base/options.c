@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -249,14 +250,22 @@ static void add_defaults(argument_list *list)
     add_file(list, "./.valgrindrc", &last);
 }
 
-static void choose_tool(const argument_list *list)
+void options_add_tool(const char *name)
 {
+    size_t length = strlen(tool_choices);
+    (void)snprintf(tool_choices + length, sizeof tool_choices - length, "%s%s", length ? "|" : "", name);
+    options.tool = length ? options.tool : name;
+}
+
+static const char *chosen_tool(const argument_list *list)
+{
+    const char *tool = options.tool;
     for (size_t i = 0; i < list->count; i++)
         if (starts_with(list->items[i].text, "--tool="))
-            options.tool = list->items[i].text + strlen("--tool=");
-    if (option_choice("memcheck|massif|callgrind|cachegrind|none", options.tool) < 0)
-        fatal(1, "there is no tool '%s' in vigil; it has memcheck, massif, callgrind, cachegrind and none",
-              options.tool);
+            tool = list->items[i].text + strlen("--tool=");
+    if (option_choice(tool_choices, tool) < 0)
+        fatal(1, "there is no tool '%s' in vigil; it has %s", tool, tool_choices);
+    return tool;
 }
 
 void options_parse(char **argv)
@@ -275,15 +284,15 @@ void options_parse(char **argv)
     for (; argv < end; argv++)
         ARRAY_PUSH(&list, (struct argument){*argv, ""});
 
-    choose_tool(&list);
+    const char *tool = chosen_tool(&list);
     for (size_t i = 0; i < list.count; i++)
         option_help_if_asked(list.items[i].text);
-    const char *tool = options.tool;
+    options.tool = tool;
     for (size_t i = 0; i < list.count; i++) {
         char *problem = apply(list.items[i].text, false);
         if (problem)
             fatal(1, "%s%s", list.items[i].source, problem);
-        options.tool = tool;
+        options.tool = tool; /* whatever an earlier --tool has said */
         ARRAY_PUSH(&options.arguments, list.items[i].text);
     }
     free(list.items);

@@ -56,8 +56,8 @@ struct destination {
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): there is only one, grouped by subject */
 struct options {
-    const char *tool; /* "memcheck", "massif" or "none" */
-    long verbosity;   /* 1; -q lowers it and -v raises it */
+    const char *tool;
+    long verbosity; /* 1; -q lowers it and -v raises it */
     bool stats, force_tracked, trace_syscalls, trace_signals, trace_malloc;
 
     /* The process. */
@@ -152,6 +152,8 @@ struct options {
 
 extern struct options options;
 
+/* Makes a name valid for --tool. The first is the default. */
+void options_add_tool(const char *name);
 /* Reads ~/.valgrindrc, $VALGRIND_OPTS, ./.valgrindrc and then `argv`, whose first word is the name that
  * vigil was called by. Exits after --help or --version, and with status 1 for a bad option or no program. */
 void options_parse(char **argv);

@@ -17,7 +17,8 @@
 #include "tools/massif/massif.h"
 #include "tools/memcheck/memcheck.h"
 
-static const struct tool none_tool = {.name = "none"};
+static const struct tool none_tool = {.name = "none", .title = "None, a run with no checks"};
+/* The first is the default. */
 static const struct tool *const tools[] = {&memcheck_tool, &massif_tool, &callgrind_tool, &cachegrind_tool,
                                            &none_tool};
 
@@ -82,6 +83,8 @@ int main(int argc, char **argv)
         limits_init(exec_limits);
     char *exec_name = take_last_variable(&count, EXEC_NAME_VARIABLE "=");
 
+    for (size_t i = 0; i < COUNT_OF(tools); i++)
+        options_add_tool(tools[i]->name);
     options_parse(argv);
     static struct program program;
     const char *path = program_search(options.command[0]);

@@ -7,6 +7,7 @@
 
 #include "base/lock.h"
 #include "base/log.h"
+#include "linux/process.h"
 #include "report/writer.h"
 
 DEFINE_LOCK(lock, RANK_REPORT)
@@ -44,27 +45,15 @@ void report_unlock(void)
 
 bool tool_reports_errors(void)
 {
-    return strcmp(options.tool, "memcheck") == 0;
+    return process.tool->reports_errors;
 }
 
 const char *const *banner(void)
 {
-#define REST_OF_BANNER                                                                                       \
-    "Reports follow Valgrind's layout; vigil is a separate project",                                         \
-        "Using vigil-" VIGIL_VERSION "; rerun with -h for the options", NULL
-    static const struct {
-        const char *tool, *lines[4];
-    } banners[] = {
-        {"memcheck", {"Memcheck, a memory error detector", REST_OF_BANNER}},
-        {"massif", {"Massif, a heap profiler", REST_OF_BANNER}},
-        {"callgrind", {"Callgrind, a call-graph generating cache profiler", REST_OF_BANNER}},
-        {"cachegrind", {"Cachegrind, a high-precision tracing profiler", REST_OF_BANNER}},
-        {"none", {"None, a run with no checks", REST_OF_BANNER}},
-    };
-    size_t at = 0;
-    while (at + 1 < COUNT_OF(banners) && strcmp(banners[at].tool, options.tool) != 0)
-        at++;
-    return banners[at].lines;
+    static const char *lines[] = {NULL, "Reports follow Valgrind's layout; vigil is a separate project",
+                                  "Using vigil-" VIGIL_VERSION "; rerun with -h for the options", NULL};
+    lines[0] = process.tool->title;
+    return lines;
 }
 
 void report_start(void)
