@@ -45,14 +45,6 @@ DEFINE_LOCK(lock, RANK_LEAF)
 static struct map type_names; /* by class */
 static guest_addr collect_function;
 
-static bool matches_any(const char *const *patterns, const char *name)
-{
-    for (; *patterns; patterns++)
-        if (pattern_matches(*patterns, name))
-            return true;
-    return false;
-}
-
 /* --- Code. --- */
 
 /* Of the method that this thread is about to announce. Their places have no function yet. */
@@ -105,7 +97,7 @@ static void enter_method(const struct mono_method_code *method)
         .start = (guest_addr)method->start,
         .size = method->size,
         .role = shown ? ROLE_MANAGED : ROLE_STUB,
-        .allocates_for_program = matches_any(managed_allocators, method->name),
+        .allocates_for_program = any_pattern_matches(managed_allocators, method->name),
         .place = lines.count ? lines.items[0].place : whole,
         .lines = lines.items,
         .line_count = lines.count,
@@ -122,9 +114,9 @@ static bool method_compiled(struct cpu *cpu)
     const struct mono_method_code *method = guest_pointer(cpu->gpr[RDI]);
     guest_addr start = (guest_addr)method->start;
     enter_method(method);
-    if (matches_any(delegate_marshallers, method->name))
+    if (any_pattern_matches(delegate_marshallers, method->name))
         delegates_watch_marshaller(start);
-    if (matches_any(synchronisers, method->name))
+    if (any_pattern_matches(synchronisers, method->name))
         chaos_note_function(start);
     bool is_thunk = starts_with(method->name, WRAPPER "native-to-managed)");
     return service_returns(cpu, is_thunk ? delegates_note_thunk(start) : 0);
@@ -175,8 +167,6 @@ static bool objects_moved(struct cpu *cpu)
         delegates_note_move(pairs[i], pairs[i + 1]);
         if (heap_listener.allocated)
             objects_note_move(pairs[i], pairs[i + 1]);
-        if (heap_listener.moved)
-            heap_listener.moved(pairs[i], pairs[i + 1]);
     }
     return true;
 }
@@ -204,7 +194,7 @@ static const struct agent agent = {"Mono", mono_agent_image, services, COUNT_OF(
 static void mark_if_allocator(const struct function_symbol *function, void *unused)
 {
     (void)unused;
-    if (matches_any(native_allocators, function->name))
+    if (any_pattern_matches(native_allocators, function->name))
         generated_add(&(struct generated_code){.start = function->address,
                                                .size = function->size,
                                                .role = ROLE_RUNTIME,
@@ -215,7 +205,7 @@ static void widen_if_monos(const struct function_symbol *function, void *context
 {
     static const char *const prefixes[] = {"mono_*", "monoeg_*", "mini_*", "sgen_*", NULL};
     struct generated_code *code = context;
-    if (!function->is_global || !matches_any(prefixes, function->name))
+    if (!function->is_global || !any_pattern_matches(prefixes, function->name))
         return;
     guest_addr end = MAX(code->start + code->size, function->address + function->size);
     code->start = code->size ? MIN(code->start, function->address) : function->address;
@@ -235,7 +225,7 @@ static void mark_runtime(struct object *object, bool is_whole)
 static bool recognises(struct object *object)
 {
     static bool is_present;
-    bool is_runtime_file = matches_any(runtime_files, base_name(object_path(object))) &&
+    bool is_runtime_file = any_pattern_matches(runtime_files, base_name(object_path(object))) &&
                            !starts_with(base_name(object_path(object)), "libmono-profiler-");
     if (!is_present && object_symbol(object, "mono_jit_init")) {
         is_present = true;
