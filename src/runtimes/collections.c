@@ -169,7 +169,7 @@ void collections_finish(void)
             continue;
         char *cause = is_at_allocation(point) ? format_string("there were %lu allocations", allocations)
                       : point->has_matched    ? format_string("it was entered %lu time%s", point->arrivals,
-                                                           point->arrivals == 1 ? "" : "s")
+                                                              plural_s(point->arrivals))
                                            : copy_string("no function of that name was loaded or compiled");
         log_line("Warning: --gc-at=%s forced no collection: %s.", options.gc_at.items[i], cause);
         free(cause);
@@ -177,13 +177,6 @@ void collections_finish(void)
 }
 
 /* --- Collections. --- */
-
-static uint64_t now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1000000000UL + time.tv_nsec;
-}
 
 /* Not every pause is a collection, so one is numbered only when it is first needed. */
 const struct collection *collection_at_hand(void)
@@ -242,7 +235,7 @@ static bool collection_begins(struct cpu *cpu)
 {
     if (!own.began_at) {
         chaos_point(cpu->rip);
-        own.began_at = now();
+        own.began_at = clock_nanoseconds(CLOCK_MONOTONIC);
     }
     thread_is_collecting = true;
     return service_returns(cpu, 0);
@@ -251,7 +244,7 @@ static bool collection_begins(struct cpu *cpu)
 static bool pause_ends(struct cpu *cpu)
 {
     if (own.began_at && !own.pause)
-        own.pause = now() - own.began_at;
+        own.pause = clock_nanoseconds(CLOCK_MONOTONIC) - own.began_at;
     return service_returns(cpu, 0);
 }
 
@@ -266,8 +259,6 @@ static bool collection_ends(struct cpu *cpu)
         uint64_t earlier = figures->is_minor ? 0 : atomic_exchange(&unreported_pause, 0);
         if (options.gc_trace && own.cause != CAUSE_LEAK_CHECK)
             trace_collection(collection, figures, own.pause + earlier);
-        if (heap_listener.collected)
-            heap_listener.collected(collection);
     }
     own.current = NULL;
     own.began_at = own.pause = 0;

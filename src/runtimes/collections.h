@@ -25,7 +25,6 @@ struct collection {
  * and may not run guest code. */
 struct heap_listener {
     void (*allocated)(const struct managed_object *object);
-    void (*moved)(guest_addr from, guest_addr to);
     /* Mono tells of each object that dies only under `follows_every_death`. */
     void (*reclaimed)(const struct managed_object *object);
     /* For a tool that checks: dead objects are then kept from reuse for a while, and their use is an error.
@@ -33,7 +32,6 @@ struct heap_listener {
     void (*set_accessible)(guest_addr start, size_t size, bool is_accessible);
     /* At the program's end, for a leak check: no live object lies in the range. */
     void (*garbage)(guest_addr start, size_t size);
-    void (*collected)(const struct collection *collection);
     bool follows_every_death;
     bool asks_what_is_retained; /* with runtimes_find_retained */
 };
