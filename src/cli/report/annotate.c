@@ -51,8 +51,7 @@ static note_list gather_notes(const struct call_profile *profile, const char *pa
                 ARRAY_PUSH(&notes, (struct note){call->line, call->cost, call});
         }
     }
-    if (notes.count)
-        qsort(notes.items, notes.count, sizeof *notes.items, compare_notes);
+    ARRAY_SORT(&notes, compare_notes);
     return notes;
 }
 

@@ -25,8 +25,7 @@ static void add_figures(struct snapshot *sum, const struct snapshot *part, int s
 static int compare_times(const void *left, const void *right)
 {
     const struct snapshot *a = left, *b = right;
-    return a->time != b->time ? (a->time > b->time) - (a->time < b->time)
-                              : (a->number > b->number) - (a->number < b->number);
+    return a->time != b->time ? ORDER_OF(a->time, b->time) : ORDER_OF(a->number, b->number);
 }
 
 /* Adds each step of the profile as a change, and a last one that takes all away after its end. */
@@ -71,7 +70,7 @@ struct heap_profile heap_profiles_merge(const heap_profile_list *profiles)
     sum.peak.tree = tree_sum(trees, profiles->count, profiles->count);
     free((void *)trees);
     INVARIANT(sum.snapshots.count);
-    qsort(sum.snapshots.items, sum.snapshots.count, sizeof *sum.snapshots.items, compare_times);
+    ARRAY_SORT(&sum.snapshots, compare_times);
     sum.snapshots.count--;
     for (size_t i = 0; i < sum.snapshots.count; i++) {
         sum.snapshots.items[i].number = i;
