@@ -23,7 +23,7 @@ static int compare_amounts(const void *left, const void *right)
 {
     const struct tree *a = left, *b = right;
     long first = labs(a->amount), second = labs(b->amount);
-    return first != second ? (first < second) - (first > second) : strcmp(a->label, b->label);
+    return first != second ? ORDER_OF(second, first) : strcmp(a->label, b->label);
 }
 
 static struct tree sum_terms(const struct term *terms, size_t count)
@@ -39,7 +39,7 @@ static struct tree sum_terms(const struct term *terms, size_t count)
     sum.children = NULL;
     if (!below.count)
         return sum;
-    qsort(below.items, below.count, sizeof *below.items, compare_terms);
+    ARRAY_SORT(&below, compare_terms);
     sum.children = allocate(below.count * sizeof *sum.children);
     for (size_t first = 0, end = 0; first < below.count; first = end) {
         while (end < below.count && !compare_terms(&below.items[first], &below.items[end]))

@@ -137,13 +137,13 @@ void write_heap_difference(FILE *file, const heap_profile_list *pair, const stru
 static int compare_sites(const void *left, const void *right)
 {
     const struct site *a = left, *b = right;
-    return (a->most_bytes < b->most_bytes) - (a->most_bytes > b->most_bytes);
+    return ORDER_OF(b->most_bytes, a->most_bytes);
 }
 
 void write_sites(FILE *file, struct merged *merged)
 {
     enum { FRAMES_SHOWN = 3 };
-    qsort(merged->sites.items, merged->sites.count, sizeof *merged->sites.items, compare_sites);
+    ARRAY_SORT(&merged->sites, compare_sites);
     fprintf(file, "%15s %15s %15s %13s %13s  site\n", "most bytes", "at the peak", "at exit", "allocations",
             "temporaries");
     for (const struct site *site = merged->sites.items; site < merged->sites.items + merged->sites.count;
