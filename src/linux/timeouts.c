@@ -61,9 +61,7 @@ const struct syscall *timeout_begin(const struct syscall *call)
     wait.was_interrupted = false;
     if (length <= 0)
         return call;
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    int64_t now = time.tv_sec * SECOND + time.tv_nsec;
+    int64_t now = (int64_t)clock_nanoseconds(CLOCK_MONOTONIC);
     wait.is_timed = true;
     if (!resumes) {
         wait.pc = vcpu.cpu.rip;

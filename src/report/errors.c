@@ -240,22 +240,20 @@ void report_loss(const struct loss_record *record, const char *format, ...)
 static int latest_seen_first(const void *left, const void *right)
 {
     uint64_t a = (*(struct error *const *)left)->last_seen, b = (*(struct error *const *)right)->last_seen;
-    return (a < b) - (a > b);
+    return ORDER_OF(b, a);
 }
 
 static int latest_used_first(const void *left, const void *right)
 {
     uint64_t a = (*(struct suppression *const *)left)->last_used,
              b = (*(struct suppression *const *)right)->last_used;
-    return (a < b) - (a > b);
+    return ORDER_OF(b, a);
 }
 
 const struct summary *errors_summarize(void)
 {
-    if (totals.seen.count)
-        qsort(totals.seen.items, totals.seen.count, sizeof(struct error *), latest_seen_first);
-    if (totals.used.count)
-        qsort(totals.used.items, totals.used.count, sizeof(struct suppression *), latest_used_first);
+    ARRAY_SORT(&totals.seen, latest_seen_first);
+    ARRAY_SORT(&totals.used, latest_used_first);
     return &totals;
 }
 
