@@ -286,7 +286,7 @@ static int rarest_first(const void *left, const void *right)
     const struct error *a = *(struct error *const *)left, *b = *(struct error *const *)right;
     if (a->count != b->count)
         return a->count < b->count ? -1 : 1;
-    return (a->last_seen < b->last_seen) - (a->last_seen > b->last_seen);
+    return ORDER_OF(b->last_seen, a->last_seen);
 }
 
 static void list_errors(const struct summary *summary, bool all)
@@ -295,8 +295,7 @@ static void list_errors(const struct summary *summary, bool all)
     for (size_t i = 0; i < summary->seen.count; i++)
         if (summary->seen.items[i]->is_described && (all || !summary->seen.items[i]->suppressed_by))
             ARRAY_PUSH(&listed, summary->seen.items[i]);
-    if (listed.count)
-        qsort(listed.items, listed.count, sizeof(struct error *), rarest_first);
+    ARRAY_SORT(&listed, rarest_first);
     for (size_t i = 0; i < listed.count; i++) {
         const struct error *error = listed.items[i];
         const char *by = error->suppressed_by ? error->suppressed_by->name : NULL;

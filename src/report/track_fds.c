@@ -452,8 +452,7 @@ static void report_all_open(bool is_at_exit)
         log_line("%zu more are the runtime's own.", runtimes_own);
     if (!is_at_exit)
         log_line("FILE DESCRIPTORS: %zu open.", open.count);
-    if (open.count)
-        qsort(open.items, open.count, sizeof *open.items, compare_newest_first);
+    ARRAY_SORT(&open, compare_newest_first);
     for (size_t i = 0; i < shown; i++)
         report_open(&open.items[i], is_at_exit);
     if (has_frame)
