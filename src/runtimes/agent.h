@@ -7,8 +7,8 @@
  *
  *     it defines     __wrap_F    calls of the runtime's function F, if there is one, come here
  *     it refers to   __real_F    the runtime's F, without the wrapper
- *                    a service   an engine function, listed below or in services.h; as cheap to call as
- * malloc any other   the runtime's function or variable; NULL if that is missing and it is weak
+ *                    a service   an engine function, listed below or in services.h
+ *                    any other   the runtime's function or variable; NULL if it is weak and missing
  */
 #pragma once
 

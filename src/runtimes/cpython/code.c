@@ -4,6 +4,7 @@
 
 #include "base/lock.h"
 #include "base/map.h"
+#include "base/text.h"
 #include "runtimes/cpython/state.h"
 
 enum { CODE_FILE_NAME = 112, CODE_QUALIFIED_NAME = 128, CODE_LINE_TABLE = 136, UNIT_BYTES = 2 };
@@ -26,21 +27,8 @@ static struct map records; /* by code object */
 
 /* --- Strings. --- */
 
-enum { LONGEST_STRING = 4096, MOST_UTF8_BYTES = 4 };
-
-static char *put_utf8(char *to, uint32_t character)
-{
-    enum { ESCAPED_BYTES = 0xdc80 }; /* how Python keeps a file name that is not UTF-8 */
-    if (character < 0x80 || character - ESCAPED_BYTES < 0x80) {
-        *to = (char)character;
-        return to + 1;
-    }
-    int more = character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;
-    *to++ = (char)(0xff80 >> more | character >> 6 * more);
-    while (more--)
-        *to++ = (char)(0x80 | (character >> 6 * more & 0x3f));
-    return to;
-}
+enum { LONGEST_STRING = 4096 };
+enum { ESCAPED_BYTES = 0xdc80 }; /* how Python keeps a file name that is not UTF-8 */
 
 /* The caller frees the result. */
 static char *read_string(guest_addr string)
@@ -54,13 +42,17 @@ static char *read_string(guest_addr string)
     else if (state & IS_ASCII)
         characters = string + python.layout.ascii_characters;
     length = width && width <= sizeof(uint32_t) ? MIN(length, LONGEST_STRING) : 0;
-    char *text = allocate(length * MOST_UTF8_BYTES + 1), *end = text;
+    struct text text = {0};
+    text_add(&text, "");
     for (size_t i = 0; i < length; i++) {
         guest_addr at = characters + i * width;
         uint32_t character = guest_peek(align_down(at, 8)) >> at % 8 * 8 & ((1UL << width * 8) - 1);
-        end = put_utf8(end, character < ' ' ? '?' : character);
+        if (character - ESCAPED_BYTES < 0x80)
+            text_add_bytes(&text, &(char){(char)character}, 1);
+        else
+            text_add_utf8(&text, character < ' ' ? '?' : character);
     }
-    return text;
+    return text.chars;
 }
 
 /* --- Line tables. An entry starts at each byte that has its top bit set. --- */
@@ -146,14 +138,8 @@ static struct code_record *read_code(guest_addr code)
 
 static struct position position_in(struct code_record *record, guest_addr first, guest_addr instruction)
 {
-    size_t low = 1, high = record->runs.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (first + record->runs.items[middle].offset <= instruction)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low =
+        1 + FIRST_WHERE(i, record->runs.count - 1, first + record->runs.items[i + 1].offset > instruction);
     struct line_run *run = &record->runs.items[low - 1];
     if (!run->place) {
         struct source_place place = *record->function;
