@@ -50,15 +50,6 @@ static bool offer_profiler(struct cpu *cpu)
 
 /* --- Methods. --- */
 
-static void add_utf8(struct text *text, uint32_t point)
-{
-    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
-    int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-    text_add_bytes(text, &(char){(char)(leads[more] | point >> 6 * more)}, 1);
-    while (more--)
-        text_add_bytes(text, &(char){(char)(0x80 | (point >> 6 * more & 0x3f))}, 1);
-}
-
 /* The caller frees it. */
 static char *from_utf16(const uint16_t *units)
 {
@@ -69,7 +60,7 @@ static char *from_utf16(const uint16_t *units)
         uint32_t point = *units++;
         if ((point & SURROGATE_MASK) == HIGH_SURROGATE && (*units & SURROGATE_MASK) == LOW_SURROGATE)
             point = 0x10000 + ((point - HIGH_SURROGATE) << 10) + (*units++ - LOW_SURROGATE);
-        add_utf8(&text, point);
+        text_add_utf8(&text, point);
     }
     return text.chars;
 }

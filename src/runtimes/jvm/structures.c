@@ -179,15 +179,9 @@ size_t blob_scopes(const struct blob *blob, guest_addr pc, struct scope *scopes,
                end = tables + peek32(at + hotspot.positions_end);
     guest_addr records = hotspot.scopes_pointer == ABSENT ? end : peek64(at + hotspot.scopes_pointer);
     /* A position describes the code that ends at it. */
-    size_t low = 0;
-    for (size_t high = (end - positions) / hotspot.position_bytes; low < high;) {
-        size_t middle = (low + high) / 2;
-        int32_t offset = (int32_t)peek32(positions + middle * hotspot.position_bytes + hotspot.position_pc);
-        if (offset < (int64_t)(pc - blob->code))
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = FIRST_WHERE(i, (end - positions) / hotspot.position_bytes,
+                             (int32_t)peek32(positions + i * hotspot.position_bytes + hotspot.position_pc) >=
+                                 (int64_t)(pc - blob->code));
     guest_addr position = positions + low * hotspot.position_bytes, metadata = metadata_of(at);
     size_t count = 0;
     for (uint32_t next = position < end ? peek32(position + hotspot.position_scope) : 0;
