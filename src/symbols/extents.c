@@ -18,14 +18,7 @@ static void cut_at(struct span *span, uint64_t address, uint64_t edge)
 /* Returns the end of the symbol before, or 0. */
 static uint64_t cut_at_symbols(struct span *span, uint64_t address, const span_list *functions)
 {
-    size_t low = 0, high = functions->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (functions->items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = FIRST_WHERE(i, functions->count, functions->items[i].start > address);
     if (low < functions->count)
         cut_at(span, address, functions->items[low].start);
     uint64_t before = low ? functions->items[low - 1].reach : 0;

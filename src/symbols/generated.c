@@ -300,14 +300,7 @@ const char *generated_region_name(guest_addr pc)
 
 static const struct source_place *place_at(const struct generated_code *code, size_t offset)
 {
-    size_t low = 0, high = code->line_count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (code->lines[middle].offset <= offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = FIRST_WHERE(i, code->line_count, code->lines[i].offset > offset);
     return low ? code->lines[low - 1].place : code->place;
 }
 
