@@ -69,22 +69,14 @@ static row_list read_rows(Dwarf *dwarf)
                 !dwarf_lineendsequence(line, &ends) && !ends)
                 ARRAY_PUSH(&rows, row);
         }
-    if (rows.count)
-        qsort(rows.items, rows.count, sizeof *rows.items, compare_rows);
+    ARRAY_SORT(&rows, compare_rows);
     return rows;
 }
 
 static void visit_function(const char *name, guest_addr start, size_t size, const row_list *rows,
                            code_visitor *visit)
 {
-    size_t first = 0;
-    for (size_t high = rows->count; first < high;) {
-        size_t middle = (first + high) / 2;
-        if (rows->items[middle].address < start)
-            first = middle + 1;
-        else
-            high = middle;
-    }
+    size_t first = FIRST_WHERE(i, rows->count, rows->items[i].address >= start);
     const char *shown = demangle(name);
     ARRAY(struct code_line) lines = {0};
     for (size_t i = first; i < rows->count && rows->items[i].address - start < size; i++) {

@@ -41,15 +41,7 @@ void symbols_unlock(void)
 /* The index of the first of `count` ranges that ends after `address`. */
 static size_t first_ending_after(guest_addr address, size_t count)
 {
-    size_t low = 0;
-    while (low < count) {
-        size_t middle = (low + count) / 2;
-        if (ranges[middle].end <= address)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
+    return FIRST_WHERE(i, count, ranges[i].end > address);
 }
 
 /* The first object with code in [start, end), or NULL. */
