@@ -14,7 +14,6 @@
 #include "tools/heap/spans.h"
 #include "tools/intercept.h"
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define NO_SIZE SIZE_MAX
 
 /* What a call says about the block that it frees. */
