@@ -321,9 +321,7 @@ static void install_allocator(struct survey *survey)
     if (takes_functions && is_library)
         add_object(&allocator_libraries, survey->object);
 
-    if (survey->candidates.count)
-        qsort(survey->candidates.items, survey->candidates.count, sizeof(struct candidate),
-              compare_candidates);
+    ARRAY_SORT(&survey->candidates, compare_candidates);
     for (size_t i = 0; i < survey->candidates.count; i++) {
         const struct candidate *candidate = &survey->candidates.items[i];
         bool is_wanted =

@@ -19,9 +19,7 @@ static site_list at_their_most;
 
 static uint64_t milliseconds(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return clock_nanoseconds(CLOCK_MONOTONIC) / 1000000;
 }
 
 /* --- Snapshots. --- */
