@@ -84,15 +84,13 @@ static code_ref frame_at(const struct holding *holding, size_t depth)
 static int compare_frames(const void *left, const void *right, void *depth)
 {
     code_ref a = frame_at(left, *(size_t *)depth), b = frame_at(right, *(size_t *)depth);
-    return (a > b) - (a < b);
+    return ORDER_OF(a, b);
 }
 
 static int compare_branches(const void *left, const void *right)
 {
     const struct branch *a = left, *b = right;
-    return a->bytes != b->bytes        ? (a->bytes < b->bytes) - (a->bytes > b->bytes)
-           : a->holdings > b->holdings ? 1
-                                       : -1;
+    return a->bytes != b->bytes ? ORDER_OF(b->bytes, a->bytes) : a->holdings > b->holdings ? 1 : -1;
 }
 
 /* By caller, the largest first. */
@@ -112,8 +110,7 @@ static branch_list split(struct branch branch)
             callers.items[callers.count - 1].bytes += holding->bytes;
         }
     }
-    if (callers.count > 1)
-        qsort(callers.items, callers.count, sizeof *callers.items, compare_branches);
+    ARRAY_SORT(&callers, compare_branches);
     return callers;
 }
 
@@ -218,7 +215,7 @@ static int compare_times(const void *left, const void *right)
         first = a->event;
         second = b->event;
     }
-    return (first > second) - (first < second);
+    return ORDER_OF(first, second);
 }
 
 /* Gives a snapshot of its own to each site that no other shows at its most. `holdings` has room for all. */
@@ -240,8 +237,7 @@ static void add_high_water_marks(snapshot_list *list, struct holding *holdings)
             ARRAY_PUSH(list, own);
     }
     map_clear(&shown);
-    if (list->count)
-        qsort(list->items, list->count, sizeof *list->items, compare_times);
+    ARRAY_SORT(list, compare_times);
 }
 
 bool write_profile(const char *path)
@@ -262,7 +258,7 @@ static int compare_most(const void *left, const void *right)
 {
     trace_id a = *(const trace_id *)left, b = *(const trace_id *)right;
     return sites[a].most_bytes != sites[b].most_bytes ? (sites[a].most_bytes < sites[b].most_bytes ? 1 : -1)
-                                                      : (a > b) - (a < b);
+                                                      : ORDER_OF(a, b);
 }
 
 static void report_site(trace_id id)
@@ -297,8 +293,7 @@ void write_site_figures(void)
         {"blocks", "allocated", sum.allocations}, {"blocks", "temporary", sum.temporaries},
     };
     report_stack_figures("heap_profile", NULL, figures, COUNT_OF(figures));
-    if (all_sites.count)
-        qsort(all_sites.items, all_sites.count, sizeof *all_sites.items, compare_most);
+    ARRAY_SORT(&all_sites, compare_most);
     for (size_t i = 0; i < all_sites.count; i++) {
         const struct site *site = &sites[all_sites.items[i]];
         if (is_significant(site->most_bytes, profile.peak_total) ||

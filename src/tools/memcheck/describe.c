@@ -118,20 +118,15 @@ static bool describe_block(struct error *error, guest_addr address)
 
 /* --- Variables. --- */
 
-static const char *plural(size_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
 static void note_variable(struct error *error, guest_addr address, const struct variable *variable,
                           const char *scope, const char *ending)
 {
     size_t offset = variable->offset;
     if (variable->is_whole)
         error_note(error, "Location 0x%lx is %zu byte%s inside %s var \"%s\"%s", address, offset,
-                   plural(offset), scope, variable->path, variable->file ? "" : ending);
+                   plural_s(offset), scope, variable->path, variable->file ? "" : ending);
     else
-        error_note(error, "Location 0x%lx is %zu byte%s inside %s%s", address, offset, plural(offset),
+        error_note(error, "Location 0x%lx is %zu byte%s inside %s%s", address, offset, plural_s(offset),
                    variable->path, variable->file ? "," : ending);
 }
 
