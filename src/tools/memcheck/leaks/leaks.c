@@ -101,21 +101,16 @@ static uint64_t all_bytes(struct losses losses)
     return losses.bytes + losses.indirect_bytes;
 }
 
-static int compare_numbers(uint64_t a, uint64_t b)
-{
-    return (a > b) - (a < b);
-}
-
 /* The worst comes last. */
 static int compare_records(const void *left, const void *right)
 {
     static const int severity[] = {
         [LEAK_REACHABLE] = 0, [LEAK_POSSIBLE] = 1, [LEAK_INDIRECT] = 2, [LEAK_DEFINITE] = 3};
     const struct record *a = left, *b = right;
-    int order = compare_numbers(all_bytes(a->now), all_bytes(b->now));
+    int order = ORDER_OF(all_bytes(a->now), all_bytes(b->now));
     order = order ? order : severity[a->kind] - severity[b->kind];
-    order = order ? order : compare_numbers(a->now.blocks, b->now.blocks);
-    return order ? order : compare_numbers(a->stack, b->stack);
+    order = order ? order : ORDER_OF(a->now.blocks, b->now.blocks);
+    return order ? order : ORDER_OF(a->stack, b->stack);
 }
 
 /* --- Writing them. --- */
@@ -285,7 +280,7 @@ void leaks_check_largest(enum leak_check depth, enum leak_delta delta, size_t li
     map_clear(&record_of_key);
     report_fact("all_heap_blocks_freed", !block_count);
     if (block_count) {
-        qsort(records.items, records.count, sizeof *records.items, compare_records);
+        ARRAY_SORT(&records, compare_records);
         for (size_t i = 0, first = first_shown(delta, limit); i < records.count; i++)
             report_record(i, i < first ? LEAK_CHECK_SUMMARY : depth, delta);
         report_totals();

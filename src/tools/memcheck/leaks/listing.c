@@ -37,7 +37,7 @@ static int by_address(const void *left, const void *right)
 {
     guest_addr a = ((const struct listed *)left)->verdict.start,
                b = ((const struct listed *)right)->verdict.start;
-    return (a > b) - (a < b);
+    return ORDER_OF(a, b);
 }
 
 static int compare_with_block(const void *pointer, const void *block)
@@ -101,8 +101,7 @@ static void list_record(size_t record, struct block_listing *listing)
 void list_blocks(struct block_listing listing)
 {
     leaks_search_again(keep_verdict);
-    if (blocks.count)
-        qsort(blocks.items, blocks.count, sizeof *blocks.items, by_address);
+    ARRAY_SORT(&blocks, by_address);
     for (size_t record = listing.first; record <= MIN(listing.last, leaks_record_count()); record++)
         list_record(record, &listing);
     free(blocks.items);
