@@ -57,13 +57,7 @@ void retained_exiting(void)
 static int compare_sizes(const void *left, const void *right)
 {
     const struct retained *a = left, *b = right;
-    return a->bytes != b->bytes ? (a->bytes < b->bytes) - (a->bytes > b->bytes)
-                                : (a->allocated_at > b->allocated_at) - (a->allocated_at < b->allocated_at);
-}
-
-static const char *plural(uint64_t count)
-{
-    return count == 1 ? "" : "s";
+    return a->bytes != b->bytes ? ORDER_OF(b->bytes, a->bytes) : ORDER_OF(a->allocated_at, b->allocated_at);
 }
 
 static void summarise_roots(const retained_list *groups)
@@ -82,11 +76,11 @@ static void summarise_roots(const retained_list *groups)
         sums.items[position - 1].bytes += group->bytes;
     }
     INVARIANT(sums.items);
-    qsort(sums.items, sums.count, sizeof *sums.items, compare_sizes);
+    ARRAY_SORT(&sums, compare_sizes);
     log_line("MANAGED HEAP: what the program still retains (this is no error)");
     for (const struct retained *sum = sums.items; sum < sums.items + sums.count; sum++)
         log_line("   %s holds %s bytes in %s object%s", sum->root, WITH_COMMAS(sum->bytes),
-                 WITH_COMMAS(sum->objects), plural(sum->objects));
+                 WITH_COMMAS(sum->objects), plural_s(sum->objects));
     log_line("%s", "");
     free(sums.items);
     map_clear(&positions);
@@ -95,7 +89,7 @@ static void summarise_roots(const retained_list *groups)
 static void write_group(const struct retained *group, const char *growth)
 {
     log_line("%s%s bytes in %s object%s%s%s, allocated", WITH_COMMAS(group->bytes), growth,
-             WITH_COMMAS(group->objects), plural(group->objects), group->type ? " of type " : "",
+             WITH_COMMAS(group->objects), plural_s(group->objects), group->type ? " of type " : "",
              group->type ? group->type : "");
     report_stack(group->allocated_at);
     if (group->path)
@@ -113,8 +107,7 @@ static retained_list find_groups(bool scans_stacks)
         if (untyped.items[i].objects)
             ARRAY_PUSH(&groups, untyped.items[i]);
     runtimes_find_retained(&groups, scans_stacks);
-    if (groups.count)
-        qsort(groups.items, groups.count, sizeof *groups.items, compare_sizes);
+    ARRAY_SORT(&groups, compare_sizes);
     return groups;
 }
 

@@ -54,15 +54,7 @@ static bool holds(struct placed_block placed, guest_addr address)
 /* The index of the first custom block that starts above the address. */
 static size_t custom_after(guest_addr address)
 {
-    size_t low = 0, high = search.customs.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (search.customs.items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return FIRST_WHERE(i, search.customs.count, search.customs.items[i].start > address);
 }
 
 static struct placed_block block_holding(guest_addr address)
@@ -86,7 +78,7 @@ static int compare_places(const void *left, const void *right)
     const struct placed_block *a = left, *b = right;
     if (a->start != b->start)
         return a->start < b->start ? -1 : 1;
-    return (a->block->size < b->block->size) - (a->block->size > b->block->size);
+    return ORDER_OF(b->block->size, a->block->size);
 }
 
 static void mark_container(struct placed_block placed)
@@ -103,7 +95,7 @@ static void collect_customs(void)
     custom_for_each_block(true, list_block, customs);
     if (!customs->count)
         return;
-    qsort(customs->items, customs->count, sizeof *customs->items, compare_places);
+    ARRAY_SORT(customs, compare_places);
     size_t kept = 0;
     for (size_t i = 0; i < customs->count; i++) {
         struct placed_block custom = customs->items[i];
