@@ -12,7 +12,6 @@
 #include "tools/memcheck/x86/registers.h"
 
 enum request {
-    REPLACES_MALLOC = 0x1003,
     MAKE_MEM_NOACCESS = 'M' << 24 | 'C' << 16,
     MAKE_MEM_UNDEFINED,
     MAKE_MEM_DEFINED,
@@ -183,9 +182,6 @@ bool memcheck_client_request(const uint64_t words[6], uint64_t *answer)
         return true;
     }
     switch (request) {
-    case REPLACES_MALLOC:
-        *answer = 1;
-        return true;
     case MEMPOOL_EXISTS:
         *answer = pool_exists(arguments[0]);
         return true;

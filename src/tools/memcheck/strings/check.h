@@ -9,7 +9,6 @@
 #include "tools/memcheck/x86/registers.h"
 #include "translate/translate.h"
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
 /* The hottest functions try their shortest case first and tail-call the rest, so that it saves no registers.
  */
 #define OUT_OF_LINE static __attribute__((noinline))
