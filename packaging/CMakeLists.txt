@@ -8,26 +8,22 @@ add_custom_target(manuals ALL DEPENDS ${generated})
 
 # The names under which callers of Valgrind find vigil: in the build tree, and as they are installed.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/compat)
-file(CREATE_LINK ../bin/vigil ${PROJECT_BINARY_DIR}/compat/valgrind SYMBOLIC)
-file(CREATE_LINK ../../../bin/vigil ${CMAKE_CURRENT_BINARY_DIR}/valgrind SYMBOLIC)
-foreach(alias ms_print callgrind_annotate)
-    file(CREATE_LINK ../bin/vigil-report ${PROJECT_BINARY_DIR}/compat/${alias} SYMBOLIC)
-    file(CREATE_LINK ../../../bin/vigil-report ${CMAKE_CURRENT_BINARY_DIR}/${alias} SYMBOLIC)
-endforeach()
-foreach(name vgdb callgrind_control)
-    file(CREATE_LINK ../bin/vigil-ctl ${PROJECT_BINARY_DIR}/compat/${name} SYMBOLIC)
-    file(CREATE_LINK ../../../bin/vigil-ctl ${CMAKE_CURRENT_BINARY_DIR}/${name} SYMBOLIC)
-endforeach()
+function(add_aliases program)
+    foreach(alias IN LISTS ARGN)
+        file(CREATE_LINK ../bin/${program} ${PROJECT_BINARY_DIR}/compat/${alias} SYMBOLIC)
+        file(CREATE_LINK ../../../bin/${program} ${CMAKE_CURRENT_BINARY_DIR}/${alias} SYMBOLIC)
+        install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${alias} DESTINATION lib/vigil/compat)
+    endforeach()
+endfunction()
 
 # Whatever the installer's umask, other users must be able to run it.
 set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE
     WORLD_READ WORLD_EXECUTE)
 install(TARGETS vigil vigil-report vigil-ctl DESTINATION bin)
 install(TARGETS vigil-engine DESTINATION lib/vigil)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/valgrind ${CMAKE_CURRENT_BINARY_DIR}/ms_print
-              ${CMAKE_CURRENT_BINARY_DIR}/callgrind_annotate
-              ${CMAKE_CURRENT_BINARY_DIR}/vgdb ${CMAKE_CURRENT_BINARY_DIR}/callgrind_control
-        DESTINATION lib/vigil/compat)
+add_aliases(vigil valgrind)
+add_aliases(vigil-report ms_print callgrind_annotate)
+add_aliases(vigil-ctl vgdb callgrind_control)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/vigil.1 ${CMAKE_CURRENT_BINARY_DIR}/vigil-report.1
               ${CMAKE_CURRENT_BINARY_DIR}/vigil-ctl.1 DESTINATION share/man/man1)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/vigil.bash DESTINATION share/bash-completion/completions RENAME vigil)
