@@ -32,12 +32,10 @@ static uint64_t mix(uint64_t hash, uint64_t word)
 
 static struct suppression_subject subject_of(const struct error_key *key, int leak_kind)
 {
-    const char *name = key->kind->suppression;
-    struct suppression_subject subject = {.tool = starts_with(name, "CoreError:") ? "CoreError" : "Memcheck",
-                                          .extra = key->extra,
-                                          .leak_kind = leak_kind,
-                                          .stack = key->stack};
-    snprintf(subject.kind, sizeof subject.kind, "%s%.0u", name + strlen(subject.tool) + 1, key->size);
+    const char *name = key->kind->suppression, *colon = strchr(name, ':');
+    struct suppression_subject subject = {.extra = key->extra, .leak_kind = leak_kind, .stack = key->stack};
+    snprintf(subject.tool, sizeof subject.tool, "%.*s", (int)(colon - name), name);
+    snprintf(subject.kind, sizeof subject.kind, "%s%.0u", colon + 1, key->size);
     return subject;
 }
 

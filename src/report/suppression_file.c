@@ -64,13 +64,15 @@ static const char *read_kind(struct reader *reader)
     if (!colon || starts_with(line, "fun:") || starts_with(line, "obj:") || starts_with(line, "src:"))
         refuse(reader, "expected a name and then a line such as Memcheck:Leak, not '%.60s'", line);
     *colon = '\0';
-    bool is_ours = false;
+    bool is_ours = false, has_known_kinds = false;
     while (line) {
         const char *tool = trim(strsep(&line, ","));
-        is_ours |= !strcasecmp(tool, "Memcheck") || !strcasecmp(tool, "CoreError");
+        has_known_kinds |= !strcasecmp(tool, "Memcheck") || !strcasecmp(tool, "CoreError");
+        is_ours |= has_known_kinds || !strcasecmp(tool, options.tool);
     }
     const char *kind = trim(colon + 1);
-    if (is_ours && option_choice(kinds, kind) < 0 && !is_sized(kind, "Addr") && !is_sized(kind, "Value"))
+    if (has_known_kinds && option_choice(kinds, kind) < 0 && !is_sized(kind, "Addr") &&
+        !is_sized(kind, "Value"))
         refuse(reader, "there is no kind of error '%.60s'", kind);
     return !is_ours ? NULL : !strcmp(kind, "Value0") ? "Cond" : kind;
 }

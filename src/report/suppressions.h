@@ -29,8 +29,7 @@ struct suppression {
 
 /* What a suppression is compared with. */
 struct suppression_subject {
-    const char *tool; /* "Memcheck" */
-    char kind[32];
+    char tool[32], kind[32]; /* "Memcheck", "Addr4" */
     const char *extra;
     int leak_kind; /* -1 if it is no leak */
     trace_id stack;
