@@ -235,7 +235,7 @@ static void note_duplicated(int fd, int original)
 {
     const struct record *record = find_record(original);
     if (fd != original)
-        note_opened(fd, record && record->path ? copy_string(record->path) : NULL);
+        note_opened(fd, record && record->path ? copy_string(record->path) : path_of(fd));
 }
 
 static void note_opened_at(guest_addr array, size_t count)
