@@ -311,7 +311,8 @@ static void pass_on(string_list *child, const string_list *arguments)
             ARRAY_PUSH(child, format_string("--suppressions=%s", path));
             free(path);
         } else if (!starts_with(argument, "--command-line-only=") &&
-                   !starts_with(argument, "--traced-from=")) {
+                   !starts_with(argument, "--traced-from=") &&
+                   !starts_with(argument, "--launched-with-multi=")) {
             ARRAY_PUSH(child, argument);
         }
     }

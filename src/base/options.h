@@ -89,6 +89,7 @@ struct options {
     unsigned vgdb_stop_at; /* a set of enum stop_event */
     const char *vgdb_prefix;
     bool gdb, vgdb_shadow_registers;
+    bool launched_with_multi; /* by vigil-ctl, for a gdb that is about to attach */
 
     /* Stacks and symbols. */
     long num_callers, merge_recursive_frames;

@@ -28,6 +28,13 @@ enum bell {
 
 enum { CHANNEL_ACCEPTED = '+', CHANNEL_BUSY = '-' };
 
+/* The answer to qSupported: PACKET_BYTES, and each row of documents.c. vigil-ctl gives it too, before there
+ * is an engine. */
+#define CHANNEL_FEATURES                                                                                     \
+    "PacketSize=4000;QStartNoAckMode+;QPassSignals+;swbreak+;hwbreak+;qXfer:features:read+;qXfer:auxv:read+" \
+    ";"                                                                                                      \
+    "qXfer:exec-file:read+;qXfer:threads:read+;qXfer:libraries-svr4:read+;qXfer:siginfo:read+"
+
 /* Returns the address's length. */
 static inline socklen_t channel_address(struct sockaddr_un *address, uint64_t number)
 {

@@ -11,7 +11,7 @@ struct document {
     void (*write)(struct text *out);
 };
 
-/* Ends with a row that has no name. */
+/* Ends with a row that has no name. CHANNEL_FEATURES names each. */
 extern const struct document documents[];
 
 /* The signal that the calling thread last stopped for. */

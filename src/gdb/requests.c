@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/options.h"
+#include "gdb/channel.h"
 #include "gdb/documents.h"
 #include "gdb/jit.h"
 #include "gdb/memory.h"
@@ -398,12 +400,10 @@ static bool find_thread_local(struct request *request)
 
 /* --- Queries. --- */
 
-static bool tell_features(struct request *request)
+/* When it quits, gdb kills a program that it has started, and lets another go on. */
+static bool tell_if_attached(struct request *request)
 {
-    text_format(&request->reply, "PacketSize=%x;QStartNoAckMode+;QPassSignals+;swbreak+;hwbreak+",
-                PACKET_BYTES);
-    for (const struct document *document = documents; document->name; document++)
-        text_format(&request->reply, ";qXfer:%s:read+", document->name);
+    text_add(&request->reply, options.launched_with_multi ? "0" : "1");
     return true;
 }
 
@@ -468,8 +468,8 @@ static const struct {
     {"D", detach, NULL},
     {"k", kill_guest, NULL},
     {"vKill;", kill_guest, NULL},
-    {"qSupported", tell_features, NULL},
-    {"qAttached", NULL, "1"},
+    {"qSupported", NULL, CHANNEL_FEATURES},
+    {"qAttached", tell_if_attached, NULL},
     {"qCRC:", NULL, ""},
     {"qC", tell_thread, NULL},
     {"qXfer:", read_document, NULL},

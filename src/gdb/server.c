@@ -20,7 +20,7 @@ enum { COMMAND_TIMEOUT_MILLISECONDS = 5000, GDB_CHECK_MILLISECONDS = 200 };
 static struct connection *_Atomic debugger;   /* changes only while the threads are stopped */
 static _Atomic uint64_t bells[BELL_MASK + 1]; /* by kind: the number of the latest ring */
 static atomic_bool must_stop_waiting;
-static bool has_started_gdb;
+static bool has_started_gdb, has_had_debugger;
 static struct {
     int status, fatal_signal;
 } end;
@@ -93,6 +93,7 @@ static bool attach(void)
     uint64_t number = atomic_exchange(&bells[BELL_DEBUGGER], 0);
     debugger = number ? connection_open(number, false) : NULL;
     if (debugger) {
+        has_had_debugger = true;
         translate_keep_flags(true);
         requests_begin();
     }
@@ -143,12 +144,11 @@ static void say_how_to_attach(const char *announcement)
 
 static void await_debugger(const char *announcement)
 {
-    if (!options.gdb) {
-        say_how_to_attach(announcement);
-    } else if (!has_started_gdb) {
-        has_started_gdb = true;
+    if (options.gdb && !has_started_gdb)
         terminal_start_gdb();
-    }
+    else if (!options.gdb && (!options.launched_with_multi || has_had_debugger))
+        say_how_to_attach(announcement);
+    has_started_gdb = options.gdb;
     must_stop_waiting = false;
     monitor_take_release();
     for (;;) {
@@ -361,6 +361,8 @@ static bool stops_at(enum stop_event event)
 static void failed(void)
 {
     internal_error_hook = NULL;
+    if (!stops_at(STOP_AT_VALGRINDABEXIT))
+        return;
     if (may_stop())
         signals_apply_mask();
     stop_here(SIGTRAP, "at vigil's own fault");
@@ -372,9 +374,9 @@ static void started(void)
         return;
     marker_show();
     error_shown_hook = error_shown;
-    internal_error_hook = stops_at(STOP_AT_VALGRINDABEXIT) ? failed : NULL;
+    internal_error_hook = failed;
     translate_keep_flags(expects_debugger());
-    if (options.vgdb_error == 0 || stops_at(STOP_AT_STARTUP))
+    if (options.vgdb_error == 0 || options.launched_with_multi || stops_at(STOP_AT_STARTUP))
         stops_hold(&(struct stop){.signal = SIGTRAP, .announcement = "at the start"});
 }
 

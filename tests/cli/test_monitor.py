@@ -136,7 +136,8 @@ class Channel(Waiting):
             self.run_command(CONTROL, f"--pid={os.getpid()}", "help"), 1, "not running under vigil"
         )
         self.assert_refused(self.run_command(CONTROL, "--pid=x", "help"), 1, "--pid=x")
-        self.assert_refused(self.run_command(CONTROL, "--port=1234"), 1, "--port")
+        self.assert_refused(self.run_command(CONTROL, "--port=65536"), 1, "--port")
+        self.assert_refused(self.run_command(CONTROL, "--vargs", "-q"), 1, "--multi")
         self.guest.kill()
         self.guest.wait()
         self.assertEqual(self.run_command(CONTROL, "-l", prefix).stdout, "")

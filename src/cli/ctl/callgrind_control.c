@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/ctl/talk.h"
 #include "cli/ctl/targets.h"
 
 static const char usage[] =

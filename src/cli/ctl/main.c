@@ -7,9 +7,10 @@
 
 #include "base/log.h"
 #include "cli/ctl/callgrind_control.h"
+#include "cli/ctl/multi.h"
+#include "cli/ctl/port.h"
+#include "cli/ctl/talk.h"
 #include "cli/ctl/targets.h"
-
-enum { SEARCH_MICROSECONDS = 20000 };
 
 static const char usage[] =
     "usage: vigil-ctl [OPTION...] COMMAND [-c COMMAND]...\n"
@@ -20,16 +21,21 @@ static const char usage[] =
     "  --vgdb-prefix=NAME      only processes that were given this prefix\n"
     "  --wait=SECONDS          wait this long for the process to start [0]\n"
     "  --cmd-time-out=SECONDS  give up on a process that takes longer to answer [never]\n"
+    "  --port=NUMBER           wait for gdb on this port of the loopback address; 0 picks one\n"
+    "  --multi                 for `target extended-remote`: gdb's `run` starts the program\n"
+    "  --valgrind=PROGRAM      with this launcher [the vigil beside vigil-ctl]\n"
+    "  --vargs OPTION...       and these options; it comes last\n"
     "  -l                      list the processes\n"
     "  -h, --help              show this list\n"
     "  --version               show the version\n";
 
 static struct {
-    long pid, wait, timeout;
-    const char *prefix;
-    bool lists;
+    long pid, wait, timeout, port;
+    const char *prefix, *launcher;
+    char **vigil_arguments;
+    bool lists, is_multi;
     ARRAY(struct text) commands;
-} wanted;
+} wanted = {.port = -1};
 
 /* For src/base. */
 void fatal(int status, const char *format, ...)
@@ -56,6 +62,7 @@ static void take_option(const char *argument)
     long unused;
     if (take_number(argument, "--pid=", &wanted.pid) || take_number(argument, "--wait=", &wanted.wait) ||
         take_number(argument, "--cmd-time-out=", &wanted.timeout) ||
+        take_number(argument, "--port=", &wanted.port) ||
         take_number(argument, "--max-invoke-ms=", &unused) || !strcmp(argument, "-d") ||
         !strcmp(argument, "-T"))
         return;
@@ -66,12 +73,10 @@ static void take_option(const char *argument)
     } else if (!strcmp(argument, "-h") || !strcmp(argument, "--help") || !strcmp(argument, "--version")) {
         (void)fputs(strchr(argument, 'v') ? "vigil-ctl " VIGIL_VERSION "\n" : usage, stdout);
         exit(0);
-    } else if (starts_with(argument, "--port=")) {
-        refuse("--port would let any user connect; from another machine use `target remote | ssh HOST "
-               "vigil-ctl`");
-    } else if (!strcmp(argument, "--multi") || !strcmp(argument, "--vargs") ||
-               starts_with(argument, "--valgrind=")) {
-        refuse("%s is not supported; start the program with `vigil --gdb=yes --vgdb-error=0`", argument);
+    } else if (!strcmp(argument, "--multi")) {
+        wanted.is_multi = true;
+    } else if (starts_with(argument, "--valgrind=")) {
+        wanted.launcher = strchr(argument, '=') + 1;
     } else {
         refuse("unknown option %s; see --help", argument);
     }
@@ -79,8 +84,13 @@ static void take_option(const char *argument)
 
 static void take_arguments(char **arguments)
 {
-    for (; *arguments && **arguments == '-' && strcmp(*arguments, "-c") != 0; arguments++)
+    for (; *arguments && **arguments == '-' && strcmp(*arguments, "-c") != 0; arguments++) {
+        if (!strcmp(*arguments, "--vargs")) {
+            wanted.vigil_arguments = arguments + 1;
+            return;
+        }
         take_option(*arguments);
+    }
     for (; *arguments; arguments++) {
         bool is_separator = !strcmp(*arguments, "-c");
         if (is_separator && (!arguments[1] || !strcmp(arguments[1], "-c")))
@@ -92,6 +102,25 @@ static void take_arguments(char **arguments)
         else if (!is_separator)
             text_format(&wanted.commands.items[wanted.commands.count - 1], "%s ", *arguments);
     }
+}
+
+static void check_combination(void)
+{
+    bool serves_gdb = !wanted.lists && !wanted.commands.count;
+    if (wanted.port > UINT16_MAX)
+        refuse("--port=%ld: expected a number up to %d", wanted.port, UINT16_MAX);
+    if (!serves_gdb && (wanted.is_multi || wanted.port >= 0))
+        refuse("%s is for gdb, and takes no command", wanted.is_multi ? "--multi" : "--port");
+    if (!wanted.is_multi && (wanted.launcher || wanted.vigil_arguments))
+        refuse("%s needs --multi", wanted.launcher ? "--valgrind" : "--vargs");
+    if (serves_gdb && wanted.port < 0 && isatty(STDIN_FILENO))
+        refuse("give a command, or run this from gdb with `target remote | vigil-ctl`; see --help");
+}
+
+static void await_debugger(void)
+{
+    if (wanted.port >= 0)
+        port_await_debugger(wanted.port);
 }
 
 static target_list search(void)
@@ -144,8 +173,12 @@ int main(int argc, char **argv)
     if (!strcmp(program_invocation_short_name, "callgrind_control"))
         return callgrind_control(argc, argv);
     take_arguments(argv + 1);
-    if (!wanted.lists && !wanted.commands.count && isatty(STDIN_FILENO))
-        refuse("give a command, or run this from gdb with `target remote | vigil-ctl`; see --help");
+    check_combination();
+    if (wanted.is_multi) {
+        await_debugger();
+        multi_serve(wanted.launcher, wanted.vigil_arguments ? wanted.vigil_arguments : argv + argc);
+        return 0;
+    }
     target_list targets = search();
     if (wanted.lists) {
         list(stdout, targets);
@@ -154,6 +187,7 @@ int main(int argc, char **argv)
     pid_t pid = choose(targets);
     if (wanted.commands.count)
         return !send_commands(target_connect(pid, BELL_COMMANDS, wanted.timeout));
+    await_debugger();
     target_relay(pid, target_connect(pid, BELL_DEBUGGER, wanted.timeout));
     return 0;
 }

@@ -7,14 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
-#include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-#include "gdb/packets.h"
-
-/* Rings that come together may merge, so each is repeated until it is answered. */
-enum { RING_MILLISECONDS = 250 };
 
 void refuse(const char *format, ...)
 {
@@ -119,7 +113,7 @@ const char *target_absence(pid_t pid)
 
 /* --- Connecting. --- */
 
-static bool ring(pid_t pid, uint64_t number)
+bool target_ring(pid_t pid, uint64_t number)
 {
     struct target target = {.pid = pid};
     siginfo_t info = {.si_signo = BELL_SIGNAL, .si_code = BELL_CODE};
@@ -130,7 +124,7 @@ static bool ring(pid_t pid, uint64_t number)
     return has_rung;
 }
 
-static bool is_readable(int fd, long milliseconds)
+bool is_readable(int fd, long milliseconds)
 {
     return poll(&(struct pollfd){fd, POLLIN, 0}, 1, (int)MIN(milliseconds, INT_MAX)) > 0;
 }
@@ -161,7 +155,7 @@ int target_connect(pid_t pid, enum bell kind, long seconds)
     for (long waited = 0; fd < 0; waited += RING_MILLISECONDS) {
         if (seconds && waited / 1000 >= seconds)
             refuse("process %d has not answered in %ld seconds", pid, seconds);
-        if (!ring(pid, number))
+        if (!target_ring(pid, number))
             refuse("process %d %s", pid, target_absence(pid));
         if (is_readable(listener, RING_MILLISECONDS))
             fd = accept_only(listener, pid);
@@ -173,85 +167,4 @@ int target_connect(pid_t pid, enum bell kind, long seconds)
     if (greeting != CHANNEL_ACCEPTED)
         refuse("process %d already has a debugger", pid);
     return fd;
-}
-
-/* --- Talking. --- */
-
-static bool write_all(int fd, const char *bytes, size_t length)
-{
-    for (ssize_t written; length; bytes += written, length -= written)
-        if ((written = write(fd, bytes, length)) < 0)
-            return false;
-    return true;
-}
-
-bool target_ask(int socket, const char *command, long seconds, struct text *answer)
-{
-    static struct packet_reader reader;
-    struct text payload = {0}, packet = {0};
-    text_add(&payload, "qRcmd,");
-    hex_encode(&payload, command, strlen(command));
-    if (payload.length > PACKET_BYTES)
-        refuse("the command is too long");
-    packet_frame(&packet, payload.chars, payload.length);
-    write_all(socket, packet.chars, packet.length);
-    text_free(&payload);
-    text_free(&packet);
-    for (;;) {
-        uint8_t bytes[PACKET_BYTES];
-        if (!is_readable(socket, seconds ? seconds * 1000 : -1))
-            refuse("`%s` has not finished in %ld seconds", command, seconds);
-        ssize_t length = read(socket, bytes, sizeof bytes);
-        if (length <= 0 && starts_with(command, "v.k"))
-            return true;
-        if (length <= 0)
-            refuse("the process ended during `%s`", command);
-        for (ssize_t i = 0; i < length; i++) {
-            if (packet_feed(&reader, bytes[i]) != PACKET_READY)
-                continue;
-            if (reader.length % 2 == 0 || *reader.payload != 'O')
-                return !strcmp(reader.payload, "OK");
-            if (hex_decode(reader.payload, reader.payload + 1, reader.length / 2))
-                text_add_bytes(answer, reader.payload, reader.length / 2);
-        }
-    }
-}
-
-/* Returns how many bytes were carried; 0 if either end is closed. */
-static size_t carry(int from, int to, char bytes[PACKET_BYTES])
-{
-    ssize_t length = read(from, bytes, PACKET_BYTES);
-    return length > 0 && write_all(to, bytes, length) ? length : 0;
-}
-
-void target_relay(pid_t pid, int socket)
-{
-    static struct packet_reader reader;
-    sigset_t endings;
-    sigemptyset(&endings);
-    sigaddset(&endings, SIGTERM);
-    sigaddset(&endings, SIGHUP);
-    sigprocmask(SIG_BLOCK, &endings, NULL);
-    struct pollfd inputs[] = {
-        {STDIN_FILENO, POLLIN, 0}, {socket, POLLIN, 0}, {signalfd(-1, &endings, 0), POLLIN, 0}};
-    for (bool is_interrupting = false; !inputs[2].revents;) {
-        char bytes[PACKET_BYTES];
-        if (poll(inputs, COUNT_OF(inputs), is_interrupting ? RING_MILLISECONDS : -1) < 0)
-            continue;
-        if (inputs[1].revents && !carry(socket, STDOUT_FILENO, bytes))
-            break;
-        is_interrupting &= !inputs[1].revents;
-        size_t length = inputs[0].revents ? carry(STDIN_FILENO, socket, bytes) : 0;
-        if (inputs[0].revents && !length)
-            break;
-        for (size_t i = 0; i < length; i++)
-            is_interrupting |= packet_feed(&reader, bytes[i]) == PACKET_INTERRUPT;
-        if (is_interrupting)
-            ring(pid, BELL_LOOK);
-    }
-    /* A guest that is running must learn that its debugger is gone. */
-    bool has_hung_up = inputs[1].revents & POLLHUP;
-    close(socket);
-    if (!has_hung_up)
-        ring(pid, BELL_LOOK);
 }

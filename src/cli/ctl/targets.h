@@ -1,4 +1,4 @@
-/* Finding the user's runs of vigil, and talking to one. */
+/* Finding the user's runs of vigil, and connecting to one. */
 #pragma once
 
 #include <sys/types.h>
@@ -25,8 +25,10 @@ const char *target_absence(pid_t pid);
 /* Returns a socket that speaks gdb's protocol. 0 seconds is for ever. */
 int target_connect(pid_t pid, enum bell kind, long seconds);
 
-/* Appends the command's answer, and says whether it worked. 0 seconds is for ever. */
-bool target_ask(int socket, const char *command, long seconds, struct text *answer);
-
-/* Carries bytes between the standard streams and the process, until either end closes. */
-void target_relay(pid_t pid, int socket);
+/* Rings that come together may merge, so each is repeated until it is answered. */
+enum { RING_MILLISECONDS = 250 };
+/* False if the process does not answer rings, or no longer. */
+bool target_ring(pid_t pid, uint64_t number);
+bool is_readable(int fd, long milliseconds);
+/* How often to look for a process that has yet to start. */
+enum { SEARCH_MICROSECONDS = 20000 };
