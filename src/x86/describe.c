@@ -7,7 +7,7 @@
 /* Where Zydis's operand and flag lists differ from what the CPU does. */
 enum correction {
     KEEPS_DESTINATION = 1 << 0,   /* operand 0 is read too */
-    IGNORES_DESTINATION = 1 << 1, /* operand 0 is only written */
+    IGNORES_DESTINATION = 1 << 1, /* operand 0 is only written, though it may be part of a register */
     MAY_SKIP_WRITE = 1 << 2,
     NO_ACCESS = 1 << 3,        /* the memory operand is only an address */
     HIGH_DESTINATION = 1 << 4, /* the upper half of a register in operand 0 */
@@ -45,6 +45,14 @@ static const uint16_t corrections[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
     M(INSERTQ) = KEEPS_DESTINATION | WHOLE_SOURCES,
     M(CVTSI2SD) = IGNORES_DESTINATION,
     M(CVTSI2SS) = IGNORES_DESTINATION,
+    M(MOVLPS) = IGNORES_DESTINATION,
+    M(MOVLPD) = IGNORES_DESTINATION,
+    M(RCPSS) = IGNORES_DESTINATION,
+    M(RSQRTSS) = IGNORES_DESTINATION,
+    M(SQRTSS) = IGNORES_DESTINATION,
+    M(SQRTSD) = IGNORES_DESTINATION,
+    M(ROUNDSS) = IGNORES_DESTINATION,
+    M(ROUNDSD) = IGNORES_DESTINATION,
     M(XSAVE) = IGNORES_DESTINATION,
     M(XSAVE64) = IGNORES_DESTINATION,
     M(XSAVEOPT) = IGNORES_DESTINATION,
@@ -67,10 +75,10 @@ static const uint16_t corrections[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
     M(UD0) = NO_ACCESS,
     M(UD1) = NO_ACCESS,
 
-    M(MOVHPS) = HIGH_DESTINATION | HIGH_SOURCE,
-    M(MOVHPD) = HIGH_DESTINATION | HIGH_SOURCE,
-    M(MOVLHPS) = HIGH_DESTINATION,
-    M(MOVHLPS) = HIGH_SOURCE,
+    M(MOVHPS) = IGNORES_DESTINATION | HIGH_DESTINATION | HIGH_SOURCE,
+    M(MOVHPD) = IGNORES_DESTINATION | HIGH_DESTINATION | HIGH_SOURCE,
+    M(MOVLHPS) = IGNORES_DESTINATION | HIGH_DESTINATION,
+    M(MOVHLPS) = IGNORES_DESTINATION | HIGH_SOURCE,
     M(VMOVHLPS) = HIGH_HALVES,
     M(VMOVHPS) = WHOLE_SOURCES,
     M(VMOVHPD) = WHOLE_SOURCES,
