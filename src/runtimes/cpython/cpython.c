@@ -8,7 +8,7 @@
 #include "runtimes/cpython/code.h"
 #include "runtimes/cpython/objects.h"
 #include "runtimes/cpython/state.h"
-#include "x86/decode.h"
+#include "x86/sweep.h"
 
 /* A program's first call of the interpreter. The last is for one that has all the others inlined. */
 static const char *const starters[] = {
@@ -29,13 +29,10 @@ static void add_interpreter_code(guest_addr start, guest_addr end)
 static void add_eval_function(void)
 {
     add_interpreter_code(eval.address, eval.address + eval.size);
-    guest_addr end = eval.address + eval.size;
-    struct x86_insn insn;
-    for (guest_addr pc = eval.address;
-         pc < end && x86_decode(guest_pointer(pc), end - pc, pc, &insn) == DECODED; pc += insn.form->length)
-        if ((insn.form->flow == FLOW_JUMP || insn.form->flow == FLOW_BRANCH) && !generated_at(insn.imm) &&
-            symbols_object_at(insn.imm) == python.object) {
-            struct function_extent part = symbols_function_at(python.object, insn.imm);
+    FOR_EACH_INSTRUCTION (at, eval.address, eval.size)
+        if ((at.insn.form->flow == FLOW_JUMP || at.insn.form->flow == FLOW_BRANCH) &&
+            !generated_at(at.insn.imm) && symbols_object_at(at.insn.imm) == python.object) {
+            struct function_extent part = symbols_function_at(python.object, at.insn.imm);
             add_interpreter_code(part.start, part.end);
         }
 }

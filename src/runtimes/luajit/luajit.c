@@ -12,7 +12,7 @@
 #include "base/map.h"
 #include "runtimes/luajit/stack.h"
 #include "runtimes/peek.h"
-#include "x86/decode.h"
+#include "x86/sweep.h"
 
 /* Offsets in a trace; and in the compiler's state, which has the trace being recorded before its lua_State.
  */
@@ -152,23 +152,20 @@ static bool observe_foreign_call(struct cpu *cpu)
 static void match_calls(struct trace *trace, guest_addr start, size_t size)
 {
     const struct recording *recording = trace->recording;
-    struct x86_insn insn;
     guest_addr loaded = 0;
     size_t matched = 0;
-    for (guest_addr pc = start;
-         pc < start + size && x86_decode(guest_pointer(pc), start + size - pc, pc, &insn) == DECODED;) {
-        const struct x86_form *form = insn.form;
+    FOR_EACH_INSTRUCTION (at, start, size) {
+        const struct x86_form *form = at.insn.form;
         const struct foreign_call *next = &recording->calls.items[matched % recording->calls.count];
-        pc += form->length;
-        guest_addr target = form->flow == FLOW_CALL ? (guest_addr)insn.imm : loaded;
+        guest_addr target = form->flow == FLOW_CALL ? (guest_addr)at.insn.imm : loaded;
         if ((form->flow == FLOW_CALL || form->flow == FLOW_CALL_INDIRECT) &&
             (!target || target == next->target)) {
-            map_put(&trace->calls, pc - 1, (uint64_t)next);
+            map_put(&trace->calls, at.next - 1, (uint64_t)next);
             matched++;
         }
         bool loads_rax = form->mnemonic == ZYDIS_MNEMONIC_MOV && form->operands[0].kind == OPERAND_GPR &&
                          form->operands[0].reg == RAX && form->operands[1].kind == OPERAND_IMMEDIATE;
-        loaded = loads_rax && insn.imm > UINT16_MAX ? insn.imm : 0;
+        loaded = loads_rax && at.insn.imm > UINT16_MAX ? at.insn.imm : 0;
     }
 }
 

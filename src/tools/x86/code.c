@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "linux/mappings.h"
+#include "x86/sweep.h"
 
 bool code_decode(guest_addr pc, struct x86_insn *insn)
 {
@@ -18,9 +19,8 @@ bool code_decode(guest_addr pc, struct x86_insn *insn)
 
 bool code_calls(guest_addr function, size_t size, guest_addr callee)
 {
-    struct x86_insn insn;
-    for (guest_addr pc = function; pc < function + size && code_decode(pc, &insn); pc += insn.form->length)
-        if (insn.form->flow == FLOW_CALL && (guest_addr)insn.imm == callee)
+    FOR_EACH_INSTRUCTION (at, function, mapped_length(function, size, PROT_EXEC))
+        if (at.insn.form->flow == FLOW_CALL && (guest_addr)at.insn.imm == callee)
             return true;
     return false;
 }
