@@ -26,7 +26,7 @@ enum { SIGNAL_STACK_BYTES = 128 << 10, ENGINE_STACK_BYTES = 1 << 20 };
 /* Returns the start of the signal stack, or NULL. */
 char *engine_stack_map(void);
 void engine_stack_unmap(char *stack);
-/* Unmaps the stack once the calling thread has left the kernel's books. */
+/* Reuses or unmaps the stack once the calling thread has left the kernel's books. */
 void engine_stack_abandon(char *stack);
 
 /* Lists the thread as running and starts it in the translator and the tool. Fill the vcpu first. */

@@ -18,6 +18,7 @@
 #include "linux/task.h"
 
 enum { SHARERS_MAY_RUN = 1 << 30, MAPPED_STACK_BYTES = PAGE_BYTES + SIGNAL_STACK_BYTES + ENGINE_STACK_BYTES };
+enum { SPARE_STACKS = 16 };
 
 struct abandoned_stack {
     char *stack;
@@ -30,6 +31,7 @@ PER_THREAD struct thread *current_thread;
 DEFINE_LOCK(list_lock, RANK_LEAF)
 static ARRAY(struct task *) tasks; /* by id, from 1; NULL where an id is free */
 static size_t first_free_slot, own_thread_count;
+static _Atomic size_t listed_count;
 static ARRAY(struct abandoned_stack) abandoned;
 
 static _Atomic uint32_t stopper;  /* the id of the thread that stops the others, or 0 */
@@ -54,14 +56,21 @@ void engine_stack_unmap(char *stack)
 
 char *engine_stack_map(void)
 {
+    char *spare = NULL;
     lock_take(&list_lock);
     for (size_t i = abandoned.count; i-- > 0;) {
         if (KERNEL(SYS_tgkill, task.pid, abandoned.items[i].tid, 0) != -ESRCH || task.thread.is_sharer)
             continue;
-        engine_stack_unmap(abandoned.items[i].stack);
+        if (spare)
+            engine_stack_unmap(spare);
+        spare = abandoned.items[i].stack;
         abandoned.items[i] = abandoned.items[--abandoned.count];
+        if (abandoned.count <= SPARE_STACKS)
+            break;
     }
     lock_release(&list_lock);
+    if (spare)
+        return spare;
     char *pages = mmap(NULL, MAPPED_STACK_BYTES, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
     if (pages == MAP_FAILED)
@@ -169,6 +178,11 @@ void threads_for_each(void (*visit)(struct thread *, void *), void *context)
         lock_release(&list_lock);
 }
 
+size_t threads_count(void)
+{
+    return listed_count;
+}
+
 unsigned thread_with_stack_at(guest_addr address)
 {
     unsigned id = 0;
@@ -199,6 +213,7 @@ void task_begin(const struct task *parent)
     tasks.items[first_free_slot] = &task;
     task.thread.id = first_free_slot + 1;
     own_thread_count += !task.thread.is_sharer;
+    listed_count++;
     lock_release(&list_lock);
     if (parent && !task.thread.is_sharer)
         chaos_note_thread();
@@ -222,6 +237,7 @@ bool task_end(void)
 
     lock_take(&list_lock);
     tasks.items[task.thread.id - 1] = NULL;
+    listed_count--;
     first_free_slot = MIN(first_free_slot, task.thread.id - 1);
     lock_release(&list_lock);
     if (stopper)
@@ -243,5 +259,5 @@ void task_forget_others(void)
     }
     /* Their engine stacks stay mapped: after a raw clone the engine's libc still lists them. */
     abandoned.count = first_free_slot = 0;
-    own_thread_count = 1;
+    listed_count = own_thread_count = 1;
 }

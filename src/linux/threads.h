@@ -31,6 +31,9 @@ bool threads_are_stopped(void);
  * unless the caller has stopped the threads. */
 void threads_for_each(void (*visit)(struct thread *, void *), void *context);
 
+/* How many threads there are, sharers included. Takes no lock. */
+size_t threads_count(void);
+
 /* The id of the thread that was born on a stack that holds `address`, or 0. Takes a lock of RANK_LEAF. */
 unsigned thread_with_stack_at(guest_addr address);
 

@@ -69,7 +69,7 @@ static void note_write(guest_addr start, size_t length)
 
 static void assert_visits(struct syscall call, const char *expected)
 {
-    static const struct syscall_visitor visitor = {note_use, note_access, note_write};
+    static const struct syscall_visitor visitor = {note_use, note_access, note_write, NULL};
     syscall_walk_before(&call, &visitor);
     syscall_walk_after(&call, &visitor);
     assert_string_equal(visits.chars, expected);

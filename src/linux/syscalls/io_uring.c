@@ -2,7 +2,10 @@
  *
  * The guest can reap a completion without entering the kernel. So a read counts as having written just its
  * result only if it completes within the io_uring_enter that submits it, with no other thread to see it
- * first. Any other read counts as filling its whole buffer when it is submitted. */
+ * first. Any other read counts as filling its whole buffer when it is submitted.
+ *
+ * A ring that the kernel polls takes submissions with no system call, and any ring takes provided buffers so.
+ * These are walked when the guest looks at how far the kernel has got. */
 #include <limits.h>
 #include <linux/io_uring.h>
 #include <sys/socket.h>
@@ -49,7 +52,8 @@ struct ring {
 };
 
 DEFINE_LOCK(rings_lock, RANK_LEAF);
-static struct map rings; /* by ring_key */
+static struct map rings;   /* by ring_key */
+static struct map notices; /* the same, by the addresses of counters that the kernel advances */
 
 /* A registered ring has a small index of its thread's own in place of a descriptor. */
 static uint64_t ring_key(uint32_t fd, bool is_registered)
@@ -82,6 +86,29 @@ static size_t completion_bytes(const struct ring *ring)
     return sizeof(struct io_uring_cqe) << !!(ring->setup.flags & IORING_SETUP_CQE32);
 }
 
+static bool is_polled(const struct ring *ring)
+{
+    return ring->setup.flags & IORING_SETUP_SQPOLL;
+}
+
+static void post_notices(const struct walk *walk, const struct ring *ring, guest_addr counter)
+{
+    lock_take(&rings_lock);
+    map_put(&notices, counter, (uintptr_t)ring);
+    lock_release(&rings_lock);
+    walk->visitor->posts_notices(counter);
+}
+
+static void watch_counters(const struct walk *walk, const struct ring *ring)
+{
+    if (!ring->submissions || !walk->visitor->posts_notices)
+        return;
+    if (is_polled(ring))
+        post_notices(walk, ring, ring->submissions + ring->setup.sq_off.head);
+    if (is_polled(ring) || ring->buffer_rings)
+        post_notices(walk, ring, ring->completions + ring->setup.cq_off.tail);
+}
+
 void walk_io_uring_setup(struct walk *walk)
 {
     guest_addr start = walk->args[1];
@@ -106,6 +133,7 @@ void walk_io_uring_setup(struct walk *walk)
         walk_wrote(walk, ring->completions, setup.cq_off.cqes + setup.cq_entries * completion_bytes(ring));
     }
     name_ring(walk->call->result, is_registered, ring);
+    watch_counters(walk, ring);
 }
 
 static struct buffer_ring *buffer_ring_of(struct ring *ring, uint16_t group)
@@ -131,12 +159,18 @@ void walk_io_uring_mapping(struct walk *walk)
     if (!ring)
         return;
     /* Only the first mapping counts: the ring may be closed by now, and its descriptor be a file's. */
-    if (offset == IORING_OFF_SQ_RING && !ring->submissions)
-        ring->submissions = ring->completions = start;
-    else if (offset == IORING_OFF_SQES && !ring->entries)
+    if (offset == IORING_OFF_SQ_RING && !ring->submissions) {
+        ring->submissions = start;
+        ring->completions = ring->completions ? ring->completions : start;
+        watch_counters(walk, ring);
+    } else if (offset == IORING_OFF_CQ_RING && ring->completions == ring->submissions) {
+        ring->completions = start;
+        watch_counters(walk, ring);
+    } else if (offset == IORING_OFF_SQES && !ring->entries) {
         ring->entries = start;
-    else if (offset >> 31 == BUFFER_RING_OFFSET >> 31)
+    } else if (offset >> 31 == BUFFER_RING_OFFSET >> 31) {
         buffer_ring_of(ring, offset >> BUFFER_RING_GROUP_SHIFT & INT16_MAX)->start = start;
+    }
 }
 
 static void fill_buffer_rings(const struct walk *walk, const struct ring *ring)
@@ -264,46 +298,55 @@ static long result_for(const struct ring *ring, uint64_t tag, uint32_t first, ui
     return result == LONG_MIN ? INT_MAX : result;
 }
 
-static void count_thread(struct thread *thread, void *count)
-{
-    (void)thread;
-    ++*(size_t *)count;
-}
-
-static bool is_only_thread(void)
-{
-    size_t count = 0;
-    threads_for_each(count_thread, &count);
-    return count == 1;
-}
-
 static PER_THREAD struct progress before_entering;
 static PER_THREAD bool awaits_results;
+
+/* A polled entry may have completed, and its memory been freed, long ago. So its input is not checked. */
+static void walk_unannounced(const struct walk *walk, struct ring *ring)
+{
+    fill_buffer_rings(walk, ring);
+    if (!is_polled(ring))
+        return;
+    uint32_t seen = __atomic_load_n(&ring->seen, __ATOMIC_ACQUIRE);
+    uint32_t tail = word_at(ring->submissions + ring->setup.sq_off.tail);
+    for (uint32_t position = tail - MIN(tail - seen, ring->setup.sq_entries); position != tail; position++) {
+        struct io_uring_sqe entry;
+        struct syscall call;
+        if (fetch_submission(ring, position, &entry) && equivalent_call(&entry, &call))
+            walk_inner_call(walk, &call, true);
+    }
+    __atomic_compare_exchange_n(&ring->seen, &seen, tail, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+}
+
+bool syscall_walk_notice(guest_addr address, const struct syscall_visitor *visitor)
+{
+    lock_take(&rings_lock);
+    struct ring *ring = (struct ring *)map_get(&notices, address);
+    lock_release(&rings_lock);
+    if (ring && ring->submissions && ring->entries)
+        walk_unannounced(&(struct walk){.visitor = visitor}, ring);
+    return ring;
+}
 
 static void walk_before_entering(struct walk *walk, struct ring *ring)
 {
     /* Matching results to submissions takes quadratic time. */
     enum { MOST_MATCHED = 16 };
-    bool is_polled = ring->setup.flags & IORING_SETUP_SQPOLL;
+    walk_unannounced(walk, ring);
     before_entering = progress_of(ring);
     uint32_t tail = word_at(ring->submissions + ring->setup.sq_off.tail);
-    uint32_t count = MIN(tail - (is_polled ? ring->seen : before_entering.submitted), ring->setup.sq_entries);
+    uint32_t count = MIN(tail - before_entering.submitted, ring->setup.sq_entries);
     uint32_t first = tail - count;
-    ring->seen = tail;
-    if (!is_polled)
-        count = MIN(count, (uint32_t)walk->args[1]);
-    awaits_results = count && count <= MOST_MATCHED && !is_polled &&
-                     before_entering.submitted == before_entering.completed && is_only_thread();
+    count = is_polled(ring) ? 0 : MIN(count, (uint32_t)walk->args[1]);
+    awaits_results = count && count <= MOST_MATCHED &&
+                     before_entering.submitted == before_entering.completed && threads_count() == 1;
 
-    fill_buffer_rings(walk, ring);
     for (uint32_t i = 0; i < count; i++) {
         struct io_uring_sqe entry;
         struct syscall call;
         if (!fetch_submission(ring, first + i, &entry) || !equivalent_call(&entry, &call))
             continue;
-        /* A polled entry may have completed, and its memory been freed, long ago. */
-        if (!is_polled)
-            walk_inner_call(walk, &call, false);
+        walk_inner_call(walk, &call, false);
         /* The next in a chain may send what this one receives. */
         if (!awaits_results || (entry.flags & (IOSQE_IO_LINK | IOSQE_IO_HARDLINK)))
             walk_inner_call(walk, &call, true);
@@ -355,6 +398,7 @@ static void note_registration(struct walk *walk, struct ring *ring, uint32_t opc
         buffers->start = opcode == IORING_REGISTER_PBUF_RING ? request.ring_addr : 0;
         buffers->entries = request.ring_entries;
         buffers->seen = 0;
+        watch_counters(walk, ring);
     }
     for (size_t i = 0; opcode == IORING_REGISTER_RING_FDS && i < result_count(walk); i++) {
         struct io_uring_rsrc_update update;

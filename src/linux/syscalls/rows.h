@@ -16,6 +16,7 @@ struct walk {
 enum use {
     USE_NONE,
     USE_VALUE,
+    USE_DESCRIPTOR, /* which must be open */
     USE_STRING,
     USE_READ,
     USE_OPAQUE,
@@ -42,6 +43,7 @@ struct argument {
 #define BYTE(name)                   {#name, USE_VALUE, false, 1, 0, 0}
 #define SHORT(name)                  {#name, USE_VALUE, false, 2, 0, 0}
 #define INT(name)                    {#name, USE_VALUE, false, 4, 0, 0}
+#define FD(name)                     {#name, USE_DESCRIPTOR, false, 4, 0, 0}
 #define LONG(name)                   {#name, USE_VALUE, false, 8, 0, 0}
 #define POINTER(name, use, optional, count, size) {name, use, optional, 8, count, size}
 #define STRING(name)                 POINTER(#name, USE_STRING, false, 0, 0)

@@ -147,6 +147,7 @@ static void walk_memory(struct walk *walk, unsigned index, const struct argument
     switch (argument->use) {
     case USE_NONE:
     case USE_VALUE:
+    case USE_DESCRIPTOR:
         break;
     case USE_STRING:
         walk_string(walk, name, start, PATH_MAX);
@@ -219,7 +220,7 @@ static void walk_arguments(struct walk *walk, const struct argument *arguments, 
             walk->parameter.name = argument->name;
             walk->visitor->uses(&walk->parameter, index, argument->width);
         }
-        if (argument->use != USE_VALUE) {
+        if (argument->use > USE_DESCRIPTOR) {
             walk->parameter.call = memory_call ? memory_call : call;
             walk_memory(walk, index, argument, element_count(walk, arguments, first, index));
             walk->parameter.call = call;
@@ -282,6 +283,12 @@ const char *syscall_name(long number)
 {
     const struct syscall_row *row = syscall_row(number);
     return row ? row->name : NULL;
+}
+
+bool syscall_takes_descriptor(long number, unsigned index)
+{
+    const struct syscall_row *row = syscall_row(number);
+    return row && row->arguments[index].use == USE_DESCRIPTOR;
 }
 
 void syscall_walk_before(const struct syscall *call, const struct syscall_visitor *visitor)

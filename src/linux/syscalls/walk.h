@@ -31,12 +31,20 @@ struct syscall_visitor {
                      size_t length);
     /* The kernel wrote the range or, for asynchronous input, may do so from now on without notice. */
     void (*wrote)(guest_addr start, size_t length);
+    /* The kernel does work with no system call, and tells of it in the word at this address. Each time that
+     * the guest is about to load the word, call syscall_walk_notice. May be NULL. */
+    void (*posts_notices)(guest_addr address);
 };
 
 /* NULL for a call that has no row. */
 const char *syscall_name(long number);
+/* Whether that argument, from 0, names an open descriptor. */
+bool syscall_takes_descriptor(long number, unsigned index);
 
 /* A thread's walk after a call relies on its walk before that call, which notes buffer lengths that the
  * kernel overwrites. It calls `wrote` only. */
 void syscall_walk_before(const struct syscall *call, const struct syscall_visitor *visitor);
 void syscall_walk_after(const struct syscall *call, const struct syscall_visitor *visitor);
+
+/* Calls `wrote` for that work. False if the word is no such notice. */
+bool syscall_walk_notice(guest_addr address, const struct syscall_visitor *visitor);

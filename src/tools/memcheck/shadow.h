@@ -15,6 +15,14 @@ static inline uint8_t *shadow_of(guest_addr address)
     return (uint8_t *)(address + SHADOW_OFFSET);
 }
 
+/* Whether any byte of a word of shadow is SHADOW_ESCAPE. LIGHT functions use it too. */
+static inline __attribute__((always_inline)) bool has_escape(uint64_t word)
+{
+    const uint64_t each = 0x0101010101010101;
+    word ^= SHADOW_ESCAPE * each;
+    return (word - each) & ~word & each << 7;
+}
+
 /* Under --track-origins, where the undefined bits of each aligned four bytes came from: a trace_id shifted
  * left by 2, with an enum origin_kind below. 0: unknown. Stale wherever the shadow is 0. */
 typedef uint32_t origin_id;

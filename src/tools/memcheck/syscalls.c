@@ -99,7 +99,18 @@ static void define_memory(guest_addr start, size_t length)
         start, length > PAGE_BYTES || start >= GUEST_END ? mapped_length(start, length, 0) : length);
 }
 
-static const struct syscall_visitor visitor = {check_argument, check_memory, define_memory};
+/* Translated code leaves every load of a byte with this shadow to the exact rules. */
+static void mark_notice(guest_addr address)
+{
+    shadow_store(address, 1, &(uint8_t){SHADOW_ESCAPE}, 0);
+}
+
+static const struct syscall_visitor visitor = {check_argument, check_memory, define_memory, mark_notice};
+
+bool memcheck_take_notice(guest_addr address)
+{
+    return syscall_walk_notice(address, &visitor);
+}
 
 DEFINE_LOCK(unknown_calls_lock, RANK_LEAF);
 

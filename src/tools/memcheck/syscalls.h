@@ -7,3 +7,7 @@
 void memcheck_before_syscall(const struct syscall *call);
 /* Marks what the kernel wrote as defined, with rax, rcx and r11. */
 void memcheck_after_syscall(const struct syscall *call);
+
+/* For a load of a byte whose undefined bits are SHADOW_ESCAPE. True if that only marks a word in which the
+ * kernel tells of its work, which is then taken into account. */
+bool memcheck_take_notice(guest_addr address);

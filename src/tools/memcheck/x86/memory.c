@@ -6,6 +6,7 @@
 #include "runtimes/runtime.h"
 #include "tools/intercept.h"
 #include "tools/memcheck/errors.h"
+#include "tools/memcheck/syscalls.h"
 #include "tools/memcheck/x86/trial.h"
 #include "translate/translate.h"
 
@@ -85,13 +86,6 @@ void check_range(struct step *step, guest_addr address, size_t length, size_t un
     }
 }
 
-static inline bool has_escape(uint64_t word)
-{
-    const uint64_t each = 0x0101010101010101;
-    word ^= SHADOW_ESCAPE * each;
-    return (word - each) & ~word & each << 7;
-}
-
 /* Whether a word's shadow can be used as it stands: the common case, which deserves no call. */
 static inline bool is_plain_word(const struct step *step, guest_addr address, size_t size, uint64_t *shadow)
 {
@@ -131,6 +125,9 @@ static bool is_harmless_overread(const struct step *step, guest_addr address, si
 void load_undefined(struct step *step, guest_addr address, size_t size, uint8_t *undefined)
 {
     uint64_t bad = shadow_load(address, size, undefined);
+    for (size_t at = 0; UNLIKELY(shadow_has_escapes) && at < size; at++)
+        if (undefined[at] == SHADOW_ESCAPE && memcheck_take_notice(address + at))
+            undefined[at] = SHADOW_DEFINED;
     if (options.track_origins)
         note_memory_origin(step, address, size, undefined);
     if (UNLIKELY(bad) && !is_harmless_overread(step, address, size, bad)) {
