@@ -1,5 +1,6 @@
 /* Sends each system call to the kernel or to its emulation. */
 #include <asm/prctl.h>
+#include <limits.h>
 #include <sys/prctl.h>
 
 #include "base/descriptors.h"
@@ -180,23 +181,17 @@ static emulation *const emulations[] = {
     [SYS_pwritev2] = emulate_write,
 };
 
-/* Calls whose first argument is a descriptor, which may not be the engine's. */
-static const bool acts_on_descriptor[] = {
-    [SYS_dup2] = true,        [SYS_dup3] = true,        [SYS_getdents] = true, [SYS_getdents64] = true,
-    [SYS_write] = true,       [SYS_writev] = true,      [SYS_pwrite64] = true, [SYS_pwritev] = true,
-    [SYS_pwritev2] = true,    [SYS_close] = true,       [SYS_dup] = true,      [SYS_fcntl] = true,
-    [SYS_ioctl] = true,       [SYS_fstat] = true,       [SYS_fstatfs] = true,  [SYS_lseek] = true,
-    [SYS_read] = true,        [SYS_readv] = true,       [SYS_pread64] = true,  [SYS_flock] = true,
-    [SYS_fsync] = true,       [SYS_ftruncate] = true,   [SYS_shutdown] = true, [SYS_getsockopt] = true,
-    [SYS_getsockname] = true, [SYS_getpeername] = true,
-};
-
 static long carry_out(const struct syscall *call)
 {
     size_t number = call->number;
-    if (number < COUNT_OF(acts_on_descriptor) && acts_on_descriptor[number] &&
-        descriptor_is_hidden((int)call->args[0]))
-        return -EBADF;
+    /* In place of one of the engine's descriptors, the kernel gets one that cannot be open. */
+    for (unsigned i = 0; i < COUNT_OF(call->args); i++) {
+        if (UNLIKELY(descriptor_is_hidden((int)call->args[i])) && syscall_takes_descriptor(call->number, i)) {
+            struct syscall masked = *call;
+            masked.args[i] = INT_MAX;
+            return carry_out(&masked);
+        }
+    }
     return number < COUNT_OF(emulations) && emulations[number] ? emulations[number](call)
                                                                : pass_to_kernel(call);
 }

@@ -21,30 +21,28 @@
 #include "base/map.h"
 #include "linux/mappings.h"
 #include "linux/proc_files.h"
+#include "linux/syscalls/walk.h"
 #include "linux/threads.h"
 #include "report/observer.h"
 #include "report/report.h"
 
 enum role {
-    USES = 1,  /* its first argument is a descriptor */
-    MAKES = 2, /* it returns a new one */
-    NAMES = 4, /* which has a path worth showing */
+    MAKES = 1, /* it returns a new one */
+    NAMES = 2, /* which has a path worth showing */
 };
 
 static const uint8_t roles[] = {
     [SYS_open] = MAKES | NAMES,
-    [SYS_openat] = USES | MAKES | NAMES,
-    [SYS_openat2] = USES | MAKES | NAMES,
+    [SYS_openat] = MAKES | NAMES,
+    [SYS_openat2] = MAKES | NAMES,
     [SYS_creat] = MAKES | NAMES,
-    [SYS_open_by_handle_at] = USES | MAKES | NAMES,
+    [SYS_open_by_handle_at] = MAKES | NAMES,
     [SYS_mq_open] = MAKES | NAMES,
     [SYS_memfd_create] = MAKES | NAMES,
-    [SYS_dup] = USES | MAKES,
-    [SYS_dup2] = USES,
-    [SYS_dup3] = USES,
+    [SYS_dup] = MAKES,
     [SYS_socket] = MAKES,
-    [SYS_accept] = USES | MAKES,
-    [SYS_accept4] = USES | MAKES,
+    [SYS_accept] = MAKES,
+    [SYS_accept4] = MAKES,
     [SYS_eventfd] = MAKES,
     [SYS_eventfd2] = MAKES,
     [SYS_epoll_create] = MAKES,
@@ -56,80 +54,13 @@ static const uint8_t roles[] = {
     [SYS_userfaultfd] = MAKES,
     [SYS_perf_event_open] = MAKES,
     [SYS_pidfd_open] = MAKES,
-    [SYS_pidfd_getfd] = USES | MAKES,
+    [SYS_pidfd_getfd] = MAKES,
     [SYS_io_uring_setup] = MAKES,
     [SYS_memfd_secret] = MAKES,
     [SYS_open_tree] = MAKES,
     [SYS_fsopen] = MAKES,
-    [SYS_fsmount] = USES | MAKES,
+    [SYS_fsmount] = MAKES,
     [SYS_fspick] = MAKES,
-    [SYS_close] = USES,
-    [SYS_read] = USES,
-    [SYS_write] = USES,
-    [SYS_readv] = USES,
-    [SYS_writev] = USES,
-    [SYS_pread64] = USES,
-    [SYS_pwrite64] = USES,
-    [SYS_preadv] = USES,
-    [SYS_pwritev] = USES,
-    [SYS_preadv2] = USES,
-    [SYS_pwritev2] = USES,
-    [SYS_lseek] = USES,
-    [SYS_fstat] = USES,
-    [SYS_newfstatat] = USES,
-    [SYS_statx] = USES,
-    [SYS_fstatfs] = USES,
-    [SYS_ioctl] = USES,
-    [SYS_fcntl] = USES,
-    [SYS_flock] = USES,
-    [SYS_fsync] = USES,
-    [SYS_fdatasync] = USES,
-    [SYS_syncfs] = USES,
-    [SYS_ftruncate] = USES,
-    [SYS_fallocate] = USES,
-    [SYS_fadvise64] = USES,
-    [SYS_fchdir] = USES,
-    [SYS_fchmod] = USES,
-    [SYS_fchown] = USES,
-    [SYS_getdents] = USES,
-    [SYS_getdents64] = USES,
-    [SYS_sendfile] = USES,
-    [SYS_splice] = USES,
-    [SYS_copy_file_range] = USES,
-    [SYS_bind] = USES,
-    [SYS_listen] = USES,
-    [SYS_connect] = USES,
-    [SYS_shutdown] = USES,
-    [SYS_sendto] = USES,
-    [SYS_recvfrom] = USES,
-    [SYS_sendmsg] = USES,
-    [SYS_recvmsg] = USES,
-    [SYS_sendmmsg] = USES,
-    [SYS_recvmmsg] = USES,
-    [SYS_getsockopt] = USES,
-    [SYS_setsockopt] = USES,
-    [SYS_getsockname] = USES,
-    [SYS_getpeername] = USES,
-    [SYS_epoll_ctl] = USES,
-    [SYS_epoll_wait] = USES,
-    [SYS_epoll_pwait] = USES,
-    [SYS_timerfd_settime] = USES,
-    [SYS_timerfd_gettime] = USES,
-    [SYS_inotify_add_watch] = USES,
-    [SYS_inotify_rm_watch] = USES,
-    [SYS_mkdirat] = USES,
-    [SYS_unlinkat] = USES,
-    [SYS_readlinkat] = USES,
-    [SYS_faccessat] = USES,
-    [SYS_faccessat2] = USES,
-    [SYS_fchmodat] = USES,
-    [SYS_fchownat] = USES,
-    [SYS_renameat] = USES,
-    [SYS_renameat2] = USES,
-    [SYS_linkat] = USES,
-    [SYS_mknodat] = USES,
-    [SYS_utimensat] = USES,
-    [SYS_io_uring_enter] = USES,
 };
 
 static const struct error_kind bad_close = {"FdBadClose", "CoreError:FdBadClose", true};
@@ -375,8 +306,8 @@ void track_fds_after_syscall(struct syscall *call)
         if ((role & MAKES) && options.modify_fds != MODIFY_FDS_NO)
             call->result = renumbered((int)call->result);
         note_success(call, role);
-    } else if (call->result == -EBADF && (role & USES) && options.track_fds != TRACK_FDS_NO &&
-               first != AT_FDCWD) {
+    } else if (call->result == -EBADF && options.track_fds != TRACK_FDS_NO &&
+               syscall_takes_descriptor(call->number, 0) && first != AT_FDCWD) {
         /* F_GETFD is how a program asks whether a descriptor is open. */
         bool is_probe = call->number == SYS_fcntl && (int)call->args[1] == F_GETFD;
         if (!is_probe && (descriptor_is_hidden(first) || fcntl(first, F_GETFD) < 0))
