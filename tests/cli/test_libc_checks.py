@@ -18,6 +18,13 @@ class StringFunctions(VigilTest):
                     self.assertEqual(result.stdout, self.run_command(program).stdout)
                     self.assertNotIn(" at 0x", result.stderr)
 
+    def test_nameless_versions_for_older_processors_are_silent(self):
+        source = CASES / "clean/stripped_static_copies.c"
+        program = self.compile(source, "-O1", "-fno-builtin", "-static", "-s")
+        for lacks in ("", ",-Fast_Unaligned_Load", ",-Fast_Unaligned_Load,-SSSE3,-SSE4_1,-SSE4_2"):
+            tunables = {"GLIBC_TUNABLES": "glibc.cpu.hwcaps=-AVX2,-AVX512VL" + lacks}
+            self.assertEqual(self.error_kinds(program, env=tunables), [], lacks)
+
     def test_case_follows_the_threads_locale(self):
         # In this locale the byte 0xe9 is the lower case of 0xc9, and `I` has no other case.
         charmap = "".join(f"<U{byte:04X}> \\x{byte:02x}\n" for byte in range(256))

@@ -160,6 +160,27 @@ static struct sum double_with_flags(struct bits a, struct bits carry, unsigned s
     return sum;
 }
 
+/* String code finds a terminator in a word by the carries of this sum, and then looks at each byte in turn.
+ * What lies past the terminator changes only which of two tests sends it there. */
+static void ignore_bytes_past_terminator(struct step *step)
+{
+    const uint64_t minus_ones = 0xfefefefefefefeff;
+    const struct x86_operand *sum = &step->form->operands[0], *term = &step->form->operands[1];
+    const uint64_t *values = step->cpu->gpr;
+    uint64_t *undefined = step->shadow->gpr;
+    if (sum->kind != OPERAND_GPR || term->kind != OPERAND_GPR ||
+        (values[sum->reg] != minus_ones && values[term->reg] != minus_ones))
+        return;
+    int holder = values[sum->reg] == minus_ones ? term->reg : sum->reg;
+    uint64_t text = values[holder], unknown = undefined[holder], byte = 0xff;
+    while (text & byte && !(unknown & byte))
+        byte <<= 8;
+    /* The second test needs a copy of the word. */
+    for (int reg = 0; byte && !(unknown & byte) && reg < GPR_COUNT; reg++)
+        if (values[reg] == text && undefined[reg] == unknown)
+            undefined[reg] = 0;
+}
+
 void rule_add(struct step *step)
 {
     const struct x86_form *form = step->form;
@@ -168,6 +189,8 @@ void rule_add(struct step *step)
     unsigned size = size_of(step, 0);
     enum flag carry_flag = form->flags_read == FLAG_OF ? FLAG_OF : FLAG_CF;
 
+    if (operation == OP_ADD && size == 8 && form->operand_count > 1)
+        ignore_bytes_past_terminator(step);
     struct bits a = get(step, 0), b = form->operand_count > 1 ? get(step, 1) : known(1);
     struct bits carry = step->plan->row.traits & WITH_CARRY ? get_flag(step, carry_flag) : known(0);
     bool doubles = operation == OP_ADD && form->operand_count > 1 && operands[0].kind == OPERAND_GPR &&

@@ -85,6 +85,22 @@ static bool reads_constant_table(const struct step *step)
            mapping.kind == MAPPING_FILE && !mapping.shared && !(mapping.protection & PROT_WRITE);
 }
 
+/* glibc's strspn and strcspn look up four bytes at a time in a table on the stack, terminator or not. */
+static bool reads_set_of_bytes(const struct step *step)
+{
+    const struct x86_address *address = &step->form->address;
+    const uint64_t *undefined = step->shadow->gpr;
+    if (step->plan->effects.memory_bytes != 1 || step->form->writes_memory || address->base == NO_GPR ||
+        address->index == NO_GPR || address->scale != 1 || step->insn->disp)
+        return false;
+    int byte = undefined[address->base] ? address->base : address->index;
+    int table = address->base + address->index - byte;
+    /* The table is all that their frames hold. */
+    return undefined[byte] && undefined[byte] <= UINT8_MAX && !undefined[table] &&
+           step->cpu->gpr[RSP] - step->cpu->gpr[table] <= RED_ZONE_BYTES &&
+           intercept_has_nameless_string_code(step->insn->pc);
+}
+
 #define RULE_FUNCTION(upper, lower) rule_##lower,
 
 void apply_rule(struct step *step)
@@ -97,8 +113,10 @@ void apply_rule(struct step *step)
         uint64_t used_bits = address->narrow ? UINT32_MAX : UINT64_MAX;
         int index = address->vector_index ? NO_GPR : address->index;
         uint64_t *undefined = step->shadow->gpr;
-        /* One address is one error. */
-        if (UNLIKELY(address->base != NO_GPR && undefined[address->base] & used_bits)) {
+        if (UNLIKELY(reads_set_of_bytes(step))) {
+            step->chooses_constant = true;
+        } else if (UNLIKELY(address->base != NO_GPR && undefined[address->base] & used_bits)) {
+            /* One address is one error. */
             check_pointer(step, address->base, used_bits);
             if (index != NO_GPR)
                 undefined[index] = 0;
