@@ -264,6 +264,8 @@ static void install_allocator_function(struct survey *survey, const struct candi
     if (alias) {
         if (is_operator(row) && alias->role != row->role)
             allocator_merged_roles |= 1U << row->role | 1U << alias->role;
+        if (is_operator(row) && alias == interceptor->allocator_functions)
+            allocator_merged_roles = ~0U;
         return;
     }
     map_put(&survey->replaced, candidate->symbol.address, (uint64_t)row);

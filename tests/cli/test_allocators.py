@@ -32,8 +32,9 @@ class Allocators(VigilTest):
 
     def test_static(self):
         self.check(self.link("-static", "-ljemalloc"))
-        # The linker has given free and delete one address.
-        self.check(self.link("-static", "-ltcmalloc_minimal"), ACCESSES + ["Leak_DefinitelyLost"])
+        # The linker has given one address to free and to the deletes that take no size.
+        kinds = ACCESSES + ["MismatchedFree", "Leak_DefinitelyLost"]
+        self.check(self.link("-static", "-ltcmalloc_minimal"), kinds)
 
     def test_realloc_to_nothing_gives_its_native_result(self):
         source = "#include <stdlib.h>\nint main(void) { return !realloc(malloc(4), 0); }"

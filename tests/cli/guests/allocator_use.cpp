@@ -42,7 +42,7 @@ static void misbehave()
     block[0] = 1;
     free(block);
     free(new int);
-    operator delete(malloc(4));
+    delete static_cast<int *>(malloc(sizeof(int)));
     operator delete(new int[3]);
     delete[] new int;
     new long[5];

@@ -95,10 +95,12 @@ static bool families_differ(const struct cpu *cpu, const struct block *block, en
 {
     if (block->family == claimed || !is_merged(block->family) || !is_merged(claimed))
         return block->family != claimed;
+    if (allocator_merged_roles == ~0U)
+        return false;
     /* An address that several families share counts as free's, and as no operator's. */
-    return allocator_merged_roles != ~0U &&
-           (claimed == FAMILY_MALLOC || intercept_is_separate_operator(cpu->rip)) &&
-           (block->family == FAMILY_MALLOC || intercept_is_separate_operator(entry_that_made(block)));
+    return block->family == FAMILY_MALLOC ||
+           ((claimed == FAMILY_MALLOC || intercept_is_separate_operator(cpu->rip)) &&
+            intercept_is_separate_operator(entry_that_made(block)));
 }
 
 static void check_claim(const struct cpu *cpu, struct placed_block placed, struct claim claim)
