@@ -351,7 +351,10 @@ long emulate_madvise(const struct syscall *call)
     if (result == 0 && length &&
         (advice == MADV_DONTNEED || advice == MADV_REMOVE || advice == ADVICE_DONTNEED_LOCKED ||
          advice == ADVICE_GUARD_INSTALL)) {
-        memory_note_reset(start, length);
+        if (process.tool->memory_discarded)
+            process.tool->memory_discarded(start, length);
+        else
+            memory_note_reset(start, length);
         translate_invalidate(start, length);
     }
     return result;

@@ -27,6 +27,8 @@ struct tool {
     /* The range now has fresh contents from the kernel, or is gone: mmap, munmap, brk, shmat, MADV_DONTNEED.
      * For an unmapping it is called first, since another thread may be given the range at once. */
     void (*memory_reset)(guest_addr start, size_t length);
+    /* If the tool has it, this is called instead for MADV_DONTNEED and its like. */
+    void (*memory_discarded)(guest_addr start, size_t length);
     /* mremap moved these bytes. memory_reset follows for the old range. */
     void (*memory_moved)(guest_addr from, guest_addr to, size_t length);
     /* The engine wrote these bytes for the guest, other than as a system call's result: a signal frame, a

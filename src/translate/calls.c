@@ -30,6 +30,8 @@ DEFINE_LOCK(lock, RANK_CALL_STACKS)
 static struct call_stack *all_threads;
 static struct map parked_stacks; /* by the sp at which each was left */
 static uint64_t park_serial;
+static struct call_frame *spare_frames[16]; /* of threads that have ended */
+static size_t spare_count;
 
 /* Where the thread left its own stack, which it may come back to at any depth. */
 static PER_THREAD guest_addr home_parked_at;
@@ -57,11 +59,22 @@ static void start_stack(guest_addr sp, guest_addr floor)
     vcpu.stack_floor = floor;
 }
 
+static struct call_frame *map_frames(void)
+{
+    lock_take(&lock);
+    struct call_frame *frames = spare_count ? spare_frames[--spare_count] : NULL;
+    lock_release(&lock);
+    if (!frames) {
+        frames = reserve_pages(0, FRAMES_BYTES + PAGE_BYTES, PROT_READ | PROT_WRITE);
+        mprotect(frames + MAX_FRAMES, PAGE_BYTES, PROT_NONE);
+    }
+    return frames;
+}
+
 void calls_start(void)
 {
     struct call_stack *calls = vcpu.calls = allocate(sizeof *calls);
-    calls->frames = reserve_pages(0, FRAMES_BYTES + PAGE_BYTES, PROT_READ | PROT_WRITE);
-    mprotect(calls->frames + MAX_FRAMES, PAGE_BYTES, PROT_NONE);
+    calls->frames = map_frames();
     calls->owner = &vcpu;
     home_parked_at = 0;
     lock_take(&lock);
@@ -78,7 +91,10 @@ static void discard(struct call_stack *calls)
     *(calls->previous ? &calls->previous->next : &all_threads) = calls->next;
     if (calls->next)
         calls->next->previous = calls->previous;
-    munmap(calls->frames, FRAMES_BYTES + PAGE_BYTES);
+    if (spare_count < COUNT_OF(spare_frames))
+        spare_frames[spare_count++] = calls->frames;
+    else
+        munmap(calls->frames, FRAMES_BYTES + PAGE_BYTES);
     free(calls);
 }
 

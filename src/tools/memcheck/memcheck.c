@@ -8,6 +8,7 @@
 #include "tools/intercept.h"
 #include "tools/memcheck/describe.h"
 #include "tools/memcheck/errors.h"
+#include "tools/memcheck/handlers.h"
 #include "tools/memcheck/heap/custom.h"
 #include "tools/memcheck/leaks/leaks.h"
 #include "tools/memcheck/leaks/retained.h"
@@ -72,6 +73,18 @@ static void define_memory(guest_addr start, size_t length)
         shadow_set_defined(start, length);
 }
 
+static void reset_memory(guest_addr start, size_t length)
+{
+    stacks_forget(start, length);
+    define_memory(start, length);
+}
+
+static void discard_memory(guest_addr start, size_t length)
+{
+    if (!stacks_keep_shadow(start, length))
+        reset_memory(start, length);
+}
+
 static void move_memory(guest_addr from, guest_addr to, size_t length)
 {
     shadow_move_pages(to, from, length);
@@ -85,14 +98,17 @@ static void *thread_started(const void *parent)
 {
     this_thread = (struct memcheck_thread){&register_shadow, &heap_thread};
     heap_thread_start();
-    stacks_thread_started(parent ? ((const struct memcheck_thread *)parent)->registers : NULL);
+    if (parent)
+        register_shadow = *((const struct memcheck_thread *)parent)->registers;
+    register_shadow.gpr[RAX] = register_shadow.gpr[RCX] = register_shadow.gpr[R11] = 0;
+    stacks_thread_started();
     return &this_thread;
 }
 
 static void thread_ending(void)
 {
     heap_thread_end(&heap_thread);
-    stacks_thread_ending();
+    handlers_thread_ending();
 }
 
 static void thread_lost(void *state)
@@ -206,7 +222,8 @@ const struct tool memcheck_tool = {
     .reports_errors = true,
     .replaces_malloc = true,
     .init = init,
-    .memory_reset = define_memory,
+    .memory_reset = reset_memory,
+    .memory_discarded = discard_memory,
     .memory_moved = move_memory,
     .memory_written = define_memory,
     .stack_grown = stacks_grown,
@@ -216,8 +233,8 @@ const struct tool memcheck_tool = {
     .thread_lost = thread_lost,
     .before_syscall = memcheck_before_syscall,
     .after_syscall = memcheck_after_syscall,
-    .signal_entered = stacks_signal_entered,
-    .signal_returned = stacks_signal_returned,
+    .signal_entered = handler_entered,
+    .signal_returned = handler_returned,
     .faulted = faulted,
     .client_request = memcheck_client_request,
     .monitor = memcheck_commands,

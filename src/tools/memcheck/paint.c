@@ -29,8 +29,12 @@ static struct template_use {
 } templates[TEMPLATE_COUNT];
 DEFINE_LOCK(template_lock, RANK_SHADOW)
 
+/* For each huge page of guest addresses, whether a template was ever mapped into its shadow. */
+static bool *had_template;
+
 void paint_init(void)
 {
+    had_template = reserve_pages(0, GUEST_END / HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE);
     reserve_pages(SHADOW_OFFSET, GUEST_END, PROT_READ | PROT_WRITE);
     if (options.track_origins)
         reserve_pages(ORIGIN_OFFSET, GUEST_END, PROT_READ | PROT_WRITE);
@@ -192,6 +196,57 @@ static void zero_dense(uint8_t *to, size_t length)
     memset(to + head + body, 0, length - head - body);
 }
 
+/* How many entries of had_template a range has, from that of `start` on. */
+static size_t huge_pages_in(guest_addr start, size_t length)
+{
+    return (start + length - 1) / HUGE_PAGE_BYTES - start / HUGE_PAGE_BYTES + 1;
+}
+
+/* Whole pages. Dropping them is far cheaper than a new mapping, but would only uncover a template. */
+static bool replace_pages(guest_addr start, size_t length, uint8_t value)
+{
+    enum { MOST_DROPPED = 64 << 20 };
+    bool *marks = &had_template[start / HUGE_PAGE_BYTES];
+    if (value) {
+        memset(marks, true, huge_pages_in(start, length));
+        return map_template(shadow_of(start), length, value * 0x01010101U);
+    }
+    if (length > MOST_DROPPED || memchr(marks, true, huge_pages_in(start, length)))
+        return map_zeroes(shadow_of(start), length);
+    return madvise(shadow_of(start), length, MADV_DONTNEED) == 0;
+}
+
+static void paint_by_pages(guest_addr start, size_t length, uint8_t value)
+{
+    size_t head = -start % PAGE_BYTES, body = align_down(length - head, PAGE_BYTES);
+    if (!replace_pages(start + head, body, value))
+        body = 0;
+    write_changes(shadow_of(start), head, value);
+    write_changes(shadow_of(start + head + body), length - head - body, value);
+}
+
+/* A program that maps and unmaps in turn gets one range again and again, whose shadow is quicker to read than
+ * to fault in anew. */
+static bool is_cleared_again(guest_addr start, size_t length)
+{
+    enum { MOST_READ = 128 << 10 };
+    static PER_THREAD guest_addr last_start;
+    static PER_THREAD unsigned repeats;
+    repeats = start == last_start ? repeats + 1 : 0;
+    last_start = start;
+    return repeats > 2 && length <= MOST_READ;
+}
+
+void paint_untouched(guest_addr start, size_t length)
+{
+    if (options.track_origins)
+        paint_origins(start, length, 0);
+    if (length < 2 * PAGE_BYTES || is_dense(start, length))
+        paint_shadow(start, length, SHADOW_UNDEFINED);
+    else
+        paint_by_pages(start, length, SHADOW_UNDEFINED);
+}
+
 void paint_shadow(guest_addr start, size_t length, uint8_t value)
 {
     uint8_t *to = shadow_of(start);
@@ -202,15 +257,11 @@ void paint_shadow(guest_addr start, size_t length, uint8_t value)
             memset(to, value, length);
         return;
     }
-    if (length >= (value ? template_threshold(start) : FRESH_PAGES_FROM) && !is_dense(start, length)) {
-        size_t head = -start % PAGE_BYTES, body = align_down(length - head, PAGE_BYTES);
-        if (value ? map_template(to + head, body, value * 0x01010101U) : map_zeroes(to + head, body)) {
-            write_changes(to, head, value);
-            write_changes(to + head + body, length - head - body, value);
-            return;
-        }
-    }
-    write_changes(to, length, value);
+    if (length < (value ? template_threshold(start) : FRESH_PAGES_FROM) || is_dense(start, length) ||
+        (!value && is_cleared_again(start, length)))
+        write_changes(to, length, value);
+    else
+        paint_by_pages(start, length, value);
 }
 
 static bool is_huge_page_of(const uint8_t *page, uint8_t value)
@@ -242,7 +293,7 @@ void paint_origins(guest_addr start, size_t length, origin_id origin)
 {
     uint8_t *to = (uint8_t *)origin_of(start);
     length = align_up(start % 4 + length, 4);
-    if (length < template_threshold(start) || is_dense(start, length)) {
+    if (length < (origin ? template_threshold(start) : FRESH_PAGES_FROM / 2) || is_dense(start, length)) {
         write_pattern(to, length, origin);
         return;
     }

@@ -7,6 +7,9 @@
 
 void paint_init(void);
 void paint_shadow(guest_addr start, size_t length, uint8_t value);
+/* Makes undefined, with no origin, a range of which little will be used. Even a short one then costs no
+ * memory, but up to two of the process's mappings, unless it adjoins another. */
+void paint_untouched(guest_addr start, size_t length);
 void paint_origins(guest_addr start, size_t length, origin_id origin);
 /* Copies the shadow, and the origins of undefined bytes, between whole pages that do not overlap. */
 void paint_move_pages(guest_addr to, guest_addr from, size_t length);

@@ -1,194 +1,161 @@
 #include "tools/memcheck/stacks.h"
 
 #include <stdatomic.h>
-#include <stdlib.h>
-#include <string.h>
 
+#include "base/lock.h"
 #include "linux/mappings.h"
+#include "linux/threads.h"
 #include "tools/memcheck/heap/heap.h"
+#include "tools/memcheck/paint.h"
 
-/* --- Fresh stacks. --- */
+/* A painted stack that adjoins no other costs two mappings, and the kernel allows a process 65,530. Past this
+ * many threads, or this many such coroutines, only the top of a stack is painted. */
+enum { MOST_APART = 4096, TOP_BYTES = 16 << 10, LARGEST_GUARD = 64 << 10 };
 
-/* A crowd of threads or coroutines rarely goes deep, and painting whole stacks would use up the guest's
- * mappings or its memory. Past these limits only the top of a stack is painted. */
-enum { WHOLE_THREAD_STACKS = 128, WHOLE_COROUTINE_BYTES = 64 << 20, TOP_BYTES = 16 << 10 };
-static _Atomic size_t thread_count, coroutine_bytes;
+struct bounds {
+    guest_addr low, high;
+};
 
-/* A stack that came from malloc ends with its block, whatever the guest says. */
-static void paint_stack(guest_addr low, guest_addr high, bool whole)
+static void paint_top(guest_addr low, guest_addr high)
 {
-    if (!whole)
-        low = high - MIN(high - low, TOP_BYTES);
-    if (high > ARENA_START) {
-        struct placed_block placed = heap_live_block_around(high - 1);
-        if (!placed.block)
-            return;
-        low = MAX(low, placed.start);
-        high = MIN(high, placed.start + placed.block->size);
-    }
-    if (low < high)
-        shadow_set_undefined(low, high - low, 0);
+    size_t length = MIN(high - low, TOP_BYTES);
+    shadow_set_undefined(high - length, length, 0);
 }
 
-void stacks_thread_started(const struct register_shadow *parent)
+/* A stack that came from malloc ends with its block, whatever the guest says. */
+static struct bounds usable_part(guest_addr low, guest_addr high)
 {
-    if (parent)
-        register_shadow = *parent;
-    register_shadow.gpr[RAX] = register_shadow.gpr[RCX] = register_shadow.gpr[R11] = 0;
-    thread_count++;
+    if (high <= ARENA_START)
+        return (struct bounds){low, high};
+    struct placed_block placed = heap_live_block_around(high - 1);
+    if (!placed.block)
+        return (struct bounds){0, 0};
+    return (struct bounds){MAX(low, placed.start), MIN(high, placed.start + placed.block->size)};
+}
+
+/* --- Threads. One that ends has the kernel drop its dead stack, which the next thread is then given. --- */
+
+DEFINE_LOCK(spares_lock, RANK_LEAF)
+static struct bounds spares[16]; /* undefined throughout */
+static _Atomic size_t spare_count;
+
+static PER_THREAD bool is_wholly_painted;
+
+/* Removes the spares that overlap the range, and returns one of them. */
+static struct bounds take_spares(guest_addr low, guest_addr high)
+{
+    struct bounds taken = {0, 0};
+    if (!spare_count)
+        return taken;
+    lock_take(&spares_lock);
+    for (size_t i = spare_count; i-- > 0;) {
+        if (spares[i].low < high && spares[i].high > low) {
+            taken = spares[i];
+            spares[i] = spares[--spare_count];
+        }
+    }
+    lock_release(&spares_lock);
+    return taken;
+}
+
+void stacks_forget(guest_addr start, size_t length)
+{
+    take_spares(start, start + length);
+}
+
+bool stacks_keep_shadow(guest_addr start, size_t length)
+{
+    /* glibc counts the guard in. */
+    guest_addr low = MAX(start, vcpu.stack_low), high = start + length;
+    if (!is_wholly_painted || vcpu.stack_floor != vcpu.stack_low || low >= high ||
+        high + RED_ZONE_BYTES > vcpu.cpu.gpr[RSP] || (start < low && mapped_length(start, 1, PROT_READ)) ||
+        low - start > LARGEST_GUARD)
+        return false;
+    take_spares(low, high);
+    lock_take(&spares_lock);
+    if (spare_count < COUNT_OF(spares))
+        spares[spare_count++] = (struct bounds){low, high};
+    lock_release(&spares_lock);
+    return true;
+}
+
+void stacks_thread_started(void)
+{
     guest_addr sp = vcpu.cpu.gpr[RSP];
     if (!vcpu.stack_low || sp <= vcpu.stack_low || sp > vcpu.stack_high)
         return;
-    paint_stack(vcpu.stack_low, sp, thread_count <= WHOLE_THREAD_STACKS);
-}
-
-bool stacks_thread_is_alone(void)
-{
-    return thread_count == 1;
+    struct bounds stack = usable_part(vcpu.stack_low, sp), spare = take_spares(stack.low, stack.high);
+    if (stack.low >= stack.high)
+        return;
+    bool is_spare = spare.low == stack.low && spare.high <= stack.high;
+    is_wholly_painted = is_spare || threads_count() <= MOST_APART;
+    if (is_spare)
+        shadow_set_undefined(spare.high, stack.high - spare.high, 0);
+    else if (is_wholly_painted)
+        paint_untouched(stack.low, stack.high - stack.low);
+    else
+        paint_top(stack.low, stack.high);
 }
 
 void stacks_grown(guest_addr start, size_t length)
 {
-    paint_stack(start, start + length, true);
+    paint_untouched(start, length);
+}
+
+/* --- Coroutines. --- */
+
+static bool is_painted(guest_addr address)
+{
+    return address < GUEST_END && *shadow_of(address) == SHADOW_UNDEFINED;
+}
+
+/* A stack that is used again has only the frames to lose that its last coroutine left. */
+static void repaint(struct bounds stack)
+{
+    for (size_t length; stack.high > stack.low; stack.high -= length) {
+        length = MIN(stack.high - stack.low, TOP_BYTES);
+        if (first_other_byte(shadow_of(stack.high - length), length, SHADOW_UNDEFINED) == length)
+            return;
+        paint_top(stack.low, stack.high);
+    }
+}
+
+/* A guard is painted with its stack, so that the mappings of neighbouring stacks merge. */
+static guest_addr with_guard(guest_addr low)
+{
+    struct mapping guard;
+    bool is_guarded = mapping_at(low - 1, &guard) && guard.protection == PROT_NONE && guard.end == low &&
+                      low - guard.start <= LARGEST_GUARD;
+    return is_guarded ? guard.start : low;
+}
+
+static void paint_coroutine(struct bounds stack)
+{
+    static _Atomic size_t apart_count;
+    if (is_painted(stack.low)) {
+        repaint(stack);
+        return;
+    }
+    guest_addr low = with_guard(stack.low);
+    bool adjoins = (low % PAGE_BYTES == 0 && is_painted(low - 1)) ||
+                   (stack.high % PAGE_BYTES == 0 && is_painted(stack.high));
+    if (stack.high - stack.low > TOP_BYTES && (adjoins || apart_count++ < MOST_APART))
+        paint_untouched(low, stack.high - low);
+    else
+        paint_top(stack.low, stack.high);
 }
 
 bool stacks_observe_makecontext(struct cpu *cpu)
 {
-    stack_t stack;
-    if (!guest_read(&stack, cpu->gpr[RDI] + offsetof(ucontext_t, uc_stack), sizeof stack))
+    stack_t given;
+    if (!guest_read(&given, cpu->gpr[RDI] + offsetof(ucontext_t, uc_stack), sizeof given))
         return false;
-    guest_addr low = (guest_addr)stack.ss_sp, high = low + stack.ss_size;
-    bool is_in_use = cpu->gpr[RSP] - low < stack.ss_size;
-    if (is_in_use || mapped_length(low, stack.ss_size, 0) < stack.ss_size)
+    guest_addr low = (guest_addr)given.ss_sp;
+    bool is_in_use = cpu->gpr[RSP] - low < given.ss_size;
+    if (is_in_use || mapped_length(low, given.ss_size, 0) < given.ss_size)
         return false;
-    paint_stack(low, high, atomic_fetch_add(&coroutine_bytes, stack.ss_size) < WHOLE_COROUTINE_BYTES);
+    struct bounds stack = usable_part(low, low + given.ss_size);
+    if (stack.low < stack.high)
+        paint_coroutine(stack);
     return false;
-}
-
-/* --- Signal handlers. A frame reads as defined; the registers' shadow waits here. --- */
-
-/* A handler that is left by longjmp never returns, so the oldest entry gives way to the newest. */
-enum { SAVED_COUNT = 8 };
-
-struct saved_state {
-    struct register_shadow registers;
-    guest_addr frame; /* 0 once the handler has returned */
-    guest_addr red_zone_written_at;
-    uint64_t serial;
-    size_t length, capacity;
-    uint8_t contents[]; /* of the frame, to tell what the handler has edited */
-};
-
-static PER_THREAD struct saved_state *saved_states[SAVED_COUNT];
-static PER_THREAD uint64_t signals_entered;
-
-void stacks_thread_ending(void)
-{
-    thread_count--;
-    for (int i = 0; i < SAVED_COUNT; i++) {
-        free(saved_states[i]);
-        saved_states[i] = NULL;
-    }
-}
-
-static void define_registers(void)
-{
-    const size_t start = offsetof(struct register_shadow, gpr);
-    memset((char *)&register_shadow + start, 0, offsetof(struct register_shadow, gpr_origin) - start);
-}
-
-static struct saved_state **entry_for(guest_addr frame)
-{
-    struct saved_state **best = saved_states;
-    for (struct saved_state **entry = saved_states; entry < saved_states + SAVED_COUNT && *best; entry++) {
-        if (*entry && (*entry)->frame == frame)
-            return entry;
-        if (*entry ? (*entry)->serial < (*best)->serial : (*best)->frame != 0)
-            best = entry;
-    }
-    return best;
-}
-
-void stacks_signal_entered(guest_addr frame, size_t length)
-{
-    struct saved_state **entry = entry_for(frame);
-    if (!*entry || (*entry)->capacity < length) {
-        free(*entry);
-        size_t bytes = align_up(sizeof **entry + length, _Alignof(struct saved_state));
-        *entry = aligned_alloc(_Alignof(struct saved_state), bytes);
-        INVARIANT(*entry);
-        (*entry)->capacity = length;
-    }
-    struct saved_state *saved = *entry;
-    saved->registers = register_shadow;
-    saved->frame = frame;
-    saved->red_zone_written_at = red_zone_written_at;
-    saved->serial = ++signals_entered;
-    saved->length = guest_read(saved->contents, frame, length) ? length : 0;
-    define_registers();
-    shadow_set_defined(frame, length);
-    red_zone_written_at = 0;
-}
-
-static bool was_edited(const struct saved_state *saved, size_t offset, size_t length)
-{
-    if (offset >= saved->length)
-        return false;
-    length = MIN(length, saved->length - offset);
-    return memcmp(saved->contents + offset, guest_pointer(saved->frame + offset), length) != 0;
-}
-
-/* `image` is the offset of the XSAVE image in the frame. */
-static void define_edited_vectors(const struct saved_state *saved, size_t image)
-{
-    enum { X87_AT = 32, XMM_AT = 160, YMM_AT = 576, WIDER_AT = 832, PART_BYTES = 16, LEGACY_COUNT = 16 };
-    enum { PART_LANES = PART_BYTES / LANE_BYTES };
-    struct register_shadow *shadow = &register_shadow;
-    if (was_edited(saved, image + X87_AT, XMM_AT - X87_AT))
-        memset(shadow->x87, 0, sizeof shadow->x87);
-    bool wider_edited = was_edited(saved, image + WIDER_AT, SIZE_MAX);
-    if (wider_edited)
-        memset(shadow->mask, 0, sizeof shadow->mask);
-    for (size_t reg = 0; reg < VECTOR_COUNT; reg++) {
-        size_t first_wider = reg < LEGACY_COUNT ? 2 * PART_LANES : 0;
-        if (wider_edited)
-            memset(shadow->lane_tracked[reg] + first_wider, 0, LANE_COUNT - first_wider);
-        if (reg < LEGACY_COUNT && was_edited(saved, image + XMM_AT + reg * PART_BYTES, PART_BYTES))
-            memset(shadow->lane_tracked[reg], 0, PART_LANES);
-        if (reg < LEGACY_COUNT && was_edited(saved, image + YMM_AT + reg * PART_BYTES, PART_BYTES))
-            memset(shadow->lane_tracked[reg] + PART_LANES, 0, PART_LANES);
-    }
-}
-
-static void define_edited_registers(const struct saved_state *saved)
-{
-    static const uint8_t places[GPR_COUNT] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
-                                              REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
-                                              REG_R12, REG_R13, REG_R14, REG_R15};
-    const size_t context =
-        sizeof(guest_addr) + offsetof(ucontext_t, uc_mcontext); /* past the return address */
-    for (int reg = 0; reg < GPR_COUNT; reg++)
-        if (was_edited(saved, context + places[reg] * sizeof(greg_t), sizeof(greg_t)))
-            register_shadow.gpr[reg] = 0;
-    if (was_edited(saved, context + REG_EFL * sizeof(greg_t), sizeof(greg_t)))
-        register_shadow.flags = 0;
-    guest_addr image;
-    memcpy(&image, saved->contents + context + offsetof(mcontext_t, fpregs), sizeof image);
-    if (image - saved->frame < saved->length)
-        define_edited_vectors(saved, image - saved->frame);
-}
-
-void stacks_signal_returned(guest_addr frame)
-{
-    struct saved_state *saved = *entry_for(frame);
-    if (!saved || saved->frame != frame || !saved->length) {
-        define_registers();
-        return;
-    }
-    register_shadow = saved->registers;
-    if (was_edited(saved, 0, saved->length))
-        define_edited_registers(saved);
-    shadow_set_undefined(frame, saved->length, 0);
-    red_zone_written_at = saved->red_zone_written_at;
-    saved->frame = saved->serial = 0;
 }

@@ -1,17 +1,16 @@
-/* The shadow of registers and stacks where threads, coroutines and signal handlers begin and end. */
+/* Makes the stacks of new threads and coroutines undefined. Each function is called on the thread concerned.
+ */
 #pragma once
 
-#include "tools/memcheck/x86/registers.h"
 #include "translate/translate.h"
 
-/* `parent` is the creator's, or NULL. */
-void stacks_thread_started(const struct register_shadow *parent);
-void stacks_thread_ending(void);
-bool stacks_thread_is_alone(void);
+void stacks_thread_started(void);
 void stacks_grown(guest_addr start, size_t length);
 
 /* A replacement that paints the new stack and then declines. */
 bool stacks_observe_makecontext(struct cpu *cpu);
 
-void stacks_signal_entered(guest_addr frame, size_t length);
-void stacks_signal_returned(guest_addr frame);
+/* The kernel has dropped the range's contents. True if it is dead stack, whose shadow is to stay as it is. */
+bool stacks_keep_shadow(guest_addr start, size_t length);
+/* The range's shadow is about to be made defined. */
+void stacks_forget(guest_addr start, size_t length);

@@ -4,10 +4,11 @@
 
 #include "base/log.h"
 #include "base/options.h"
+#include "linux/threads.h"
 #include "symbols/generated.h"
 #include "tools/memcheck/paint.h"
-#include "tools/memcheck/stacks.h"
 #include "tools/memcheck/x86/instrumenting.h"
+#include "tools/memcheck/x86/light_repeats.h"
 
 enum { CALLER_SAVED = 1 << RAX | 1 << RCX | 1 << RDX | 1 << RSI | 1 << RDI | 0xf << R8 };
 
@@ -54,7 +55,7 @@ static void reclaim_shadow(const struct x86_insn *insn)
 {
     guest_addr address = x86_effective_address(insn, &vcpu.cpu);
     if (address % HUGE_PAGE_BYTES < VECTOR_BYTES && address > ARENA_START + 2 * HUGE_PAGE_BYTES &&
-        address < GUEST_END && *shadow_of(address) == SHADOW_UNDEFINED && stacks_thread_is_alone())
+        address < GUEST_END && *shadow_of(address) == SHADOW_UNDEFINED && threads_count() == 1)
         paint_follow_fill(address);
 }
 
@@ -118,8 +119,27 @@ static void instrument_return(struct builder *b, unsigned extra_bytes)
     paint_return_slot(b, 8 + extra_bytes);
 }
 
+/* Adds nothing if it returns false. */
+static bool filter_repeat(struct builder *b, const struct effects *effects)
+{
+    const struct x86_form *form = b->now->insn.form;
+    enum { MOVS = 0xa5, STOS = 0xab }; /* the forms for bytes are one less */
+    unsigned opcode = form->opcode | 1;
+    if (!form->repeated || (opcode != MOVS && opcode != STOS) || !form->writes_memory || form->segment ||
+        form->address.narrow || b->state & effects->gprs_read || b->entry == TO_STEP)
+        return false;
+    borrow_flags(b);
+    emit_store_constant(b->code, 8, mem_thread(&repeat_pending), form->opcode & 1 ? form->operand_bytes : 1);
+    build_light_call(b->code, (void (*)(void))(opcode == MOVS ? light_repeat_copy : light_repeat_store));
+    require_zero(b, mem_thread(&repeat_pending), 8, TO_STEP);
+    give_back(b, EVERYTHING);
+    return true;
+}
+
 static void check_instruction(struct builder *b, const struct effects *effects, bool expected)
 {
+    if (!expected && filter_repeat(b, effects))
+        return;
     /* A load tracks all its lanes, and mostly those that are then used turn out to be defined. */
     bool second_try = expected && effects->vector_count && !options.force_tracked;
     if ((expected && !second_try) || b->entry == TO_STEP || effects->always_step) {
