@@ -16,6 +16,7 @@
 #include "linux/task.h"
 #include "tools/intercept.h"
 #include "tools/memcheck/errors.h"
+#include "tools/memcheck/syscalls.h"
 #include "tools/memcheck/x86/trial.h"
 #include "translate/translate.h"
 
@@ -62,6 +63,12 @@ bool intercept_has_nameless_string_code(guest_addr pc)
 {
     (void)pc;
     return overreads_tolerated;
+}
+
+bool memcheck_take_notice(guest_addr address)
+{
+    (void)address;
+    return false;
 }
 
 static inline int error_count(void)
