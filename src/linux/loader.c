@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "linux/process.h"
 #include "linux/rlimits.h"
 #include "linux/space.h"
 
@@ -222,7 +223,7 @@ void load_program(const struct program *program, char *const *arguments, char *c
     const struct loaded *first = program->linker.fd >= 0 ? &linker : &main;
     memory_set_linker(first->start, first->end);
 
-    copy_auxiliary(auxiliary, load_vdso());
+    copy_auxiliary(auxiliary, process.tool->hides_vdso ? 0 : load_vdso());
     set_auxiliary(AT_PHDR, main.headers);
     set_auxiliary(AT_PHNUM, program->main.header.e_phnum);
     set_auxiliary(AT_ENTRY, main.entry);

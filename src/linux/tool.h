@@ -21,6 +21,9 @@ struct tool {
     const char *name;
     const char *title; /* the first line of the log */
     bool reports_errors, replaces_malloc;
+    /* The vDSO runs more or fewer instructions by the time that it reads. Without it the guest asks the
+     * kernel. */
+    bool hides_vdso;
     /* Once, before the guest is mapped. Returns the instrumenter to translate with, or NULL. */
     const struct instrumenter *(*init)(void);
 

@@ -84,6 +84,23 @@ class CallGraph(ProfileTest):
         flags = [*CACHES, "--branch-sim=yes"]
         self.assertEqual(self.profile("calls", *flags).total, self.profile("calls", *flags).total)
 
+    def test_reading_the_clock_costs_the_same_in_each_run(self):
+        program = self.compile(
+            """
+            #include <time.h>
+            int main(void) {
+                for (int i = 0; i < 100000; i++)
+                    clock_gettime(CLOCK_MONOTONIC, &(struct timespec){0});
+            }
+            """
+        )
+        totals = set()
+        for _ in range(3):
+            self.vigil("--tool=callgrind", "--callgrind-out-file=clock.out", program, status=0)
+            lines = (self.folder / "clock.out").read_text().splitlines()
+            totals |= {line for line in lines if line.startswith("summary:")}
+        self.assertEqual(len(totals), 1, totals)
+
     def test_longjmp_handlers_and_faults(self):
         profile = self.profile("escapes")
         self.assertEqual(profile.arcs["main", "spin"]["Ir"], 400001)

@@ -346,6 +346,7 @@ static void finish(int fatal_signal)
 const struct tool callgrind_tool = {
     .name = "callgrind",
     .title = "Callgrind, a call-graph generating cache profiler",
+    .hides_vdso = true,
     .init = init_callgrind,
     .thread_started = thread_started,
     .thread_ending = thread_ending,
@@ -362,6 +363,7 @@ const struct tool callgrind_tool = {
 const struct tool cachegrind_tool = {
     .name = "cachegrind",
     .title = "Cachegrind, a high-precision tracing profiler",
+    .hides_vdso = true,
     .init = init_cachegrind,
     .thread_started = thread_started,
     .thread_ending = thread_ending,
