@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <iconv.h>
 #include <limits.h>
+#include <poll.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -89,4 +91,71 @@ char *read_text_file_apart(const char *path)
     descriptors_run_apart(read_job, &reading);
     errno = reading.cause;
     return reading.text;
+}
+
+/* Takes back the signal that a failed write raised. */
+static void discard_signal(int number)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, number);
+    sigtimedwait(&set, NULL, &(struct timespec){0});
+}
+
+bool write_quietly(int fd, const char *bytes, size_t length)
+{
+    uint64_t mask = block_all_signals();
+    while (length) {
+        ssize_t written = write(fd, bytes, length);
+        if (written > 0) {
+            bytes += written;
+            length -= written;
+        } else if (written < 0 && errno == EAGAIN) {
+            /* The guest shares the open file, and made it non-blocking. */
+            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+        } else if (written == 0 || errno != EINTR) {
+            break;
+        }
+    }
+    int cause = errno;
+    if (length && (cause == EPIPE || cause == EFBIG))
+        discard_signal(cause == EPIPE ? SIGPIPE : SIGXFSZ);
+    restore_signals(mask);
+    errno = cause;
+    return !length;
+}
+
+struct writing {
+    const char *path, *bytes;
+    size_t length;
+    bool appends;
+    int cause;
+};
+
+static void write_job(void *argument)
+{
+    struct writing *writing = argument;
+    int fd = open(writing->path,
+                  O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC | (writing->appends ? O_APPEND : O_TRUNC), 0666);
+    writing->cause = fd >= 0 && write_quietly(fd, writing->bytes, writing->length) ? 0 : errno;
+    if (fd >= 0 && close(fd) != 0 && !writing->cause)
+        writing->cause = errno;
+}
+
+static bool write_apart(struct writing writing)
+{
+    if (!descriptors_run_apart(write_job, &writing))
+        write_job(&writing);
+    errno = writing.cause;
+    return !writing.cause;
+}
+
+bool write_file_apart(const char *path, const char *bytes, size_t length)
+{
+    return write_apart((struct writing){path, bytes, length, .appends = false});
+}
+
+bool append_file_apart(const char *path, const char *bytes, size_t length)
+{
+    return write_apart((struct writing){path, bytes, length, .appends = true});
 }

@@ -7,6 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/output.h"
 
 /* The status of a run that vigil's own fault ended: EX_SOFTWARE. */

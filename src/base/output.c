@@ -3,8 +3,6 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -153,62 +151,6 @@ bool output_forked(struct output *output)
     if (!output->is_open)
         log_line("Cannot write the %s file %s: %s", output->name, output->path, strerror(errno));
     return output->is_open;
-}
-
-/* Takes back the signal that a failed write raised. */
-static void discard_signal(int number)
-{
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, number);
-    sigtimedwait(&set, NULL, &(struct timespec){0});
-}
-
-bool write_quietly(int fd, const char *bytes, size_t length)
-{
-    uint64_t mask = block_all_signals();
-    while (length) {
-        ssize_t written = write(fd, bytes, length);
-        if (written > 0) {
-            bytes += written;
-            length -= written;
-        } else if (written < 0 && errno == EAGAIN) {
-            /* The guest shares the open file, and made it non-blocking. */
-            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
-        } else if (written == 0 || errno != EINTR) {
-            break;
-        }
-    }
-    int cause = errno;
-    if (length && (cause == EPIPE || cause == EFBIG))
-        discard_signal(cause == EPIPE ? SIGPIPE : SIGXFSZ);
-    restore_signals(mask);
-    errno = cause;
-    return !length;
-}
-
-struct writing {
-    const char *path, *bytes;
-    size_t length;
-    int cause;
-};
-
-static void write_job(void *argument)
-{
-    struct writing *writing = argument;
-    int fd = open(writing->path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC, 0666);
-    writing->cause = fd >= 0 && write_quietly(fd, writing->bytes, writing->length) ? 0 : errno;
-    if (fd >= 0 && close(fd) != 0 && !writing->cause)
-        writing->cause = errno;
-}
-
-bool write_file_apart(const char *path, const char *bytes, size_t length)
-{
-    struct writing writing = {path, bytes, length, 0};
-    if (!descriptors_run_apart(write_job, &writing))
-        write_job(&writing);
-    errno = writing.cause;
-    return !writing.cause;
 }
 
 void output_write(struct output *output, const char *bytes, size_t length)

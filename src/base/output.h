@@ -23,13 +23,6 @@ bool output_forked(struct output *output);
  */
 void output_write(struct output *output, const char *bytes, size_t length);
 
-/* Writes all of it, and raises no signal in the guest. False, with errno set, on failure. */
-bool write_quietly(int fd, const char *bytes, size_t length);
-
-/* Makes these bytes the file's contents, with none of the guest's descriptors. False, with errno set, on
- * failure. */
-bool write_file_apart(const char *path, const char *bytes, size_t length);
-
 /* Whether it is a file with %p in its name. */
 bool is_per_process(const struct destination *destination);
 

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/descriptors.h"
-#include "base/output.h"
+#include "base/files.h"
 #include "gdb/stops.h"
 #include "gdb/symbol_file.h"
 #include "gdb/x86/unwind.h"

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/map.h"

@@ -24,6 +24,13 @@ COMPILERS = {".c": "gcc", ".cpp": "g++", ".S": "gcc"}
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
+def marked_line(source, mark):
+    """The number of the one line of `source` that ends with `@mark`."""
+    lines = source.read_text().splitlines()
+    (number,) = [number for number, line in enumerate(lines, 1) if line.endswith("@" + mark)]
+    return number
+
+
 class VigilTest(unittest.TestCase):
     """Each test has a scratch folder, `self.folder`, in which its commands run."""
 
@@ -63,6 +70,9 @@ class VigilTest(unittest.TestCase):
 
     def vigil(self, *arguments, **options):
         return self.run_command(VIGIL, *arguments, **options)
+
+    def report(self, *arguments, status=0, **options):
+        return self.run_command(VIGIL_REPORT, *arguments, status=status, **options)
 
     def compile(self, source, *flags, name="guest.c", compiler=None):
         """Build a Path, or source text saved as `name`, with `-g -O0` then `flags`; return the program."""

@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter, defaultdict
 
-from support import BUILD, GUESTS, VIGIL_REPORT, VigilTest
+from support import BUILD, GUESTS, VIGIL, VIGIL_REPORT, VigilTest
 
 CACHES = ["--cache-sim=yes", "--I1=32768,8,64", "--D1=32768,8,64", "--LL=8388608,16,64"]
 
@@ -188,6 +188,12 @@ class Events(ProfileTest):
         self.assertIn("\njcnd=103/106 0x", profile.text)
         self.assertRegex(profile.text, r"fn=pick\n(0x.*\n)+jump=1 0x.*\n.*\njump=2 0x")
 
+    def test_a_guest_that_uses_up_its_descriptors(self):
+        program = self.compile('int main() { while (open("/dev/null", 0) >= 0); }')
+        command = [VIGIL, "--tool=callgrind", "--callgrind-out-file=out", "--compress-strings=no", program]
+        self.run_command("prlimit", "--nofile=64:", *command, status=0)
+        self.assertIn("fn=main", (self.folder / "out").read_text())
+
     def test_cachegrind(self):
         result = self.run_guest("caches", *CACHES, tool="cachegrind")
         profile = Profile(self.folder / "out")
@@ -254,18 +260,21 @@ class Reading(ProfileTest):
         totals: 910 10
         """
 
-    def report(self, *arguments, status=0):
-        return self.run_command(VIGIL_REPORT, *arguments, status=status).stdout
-
     def setUp(self):
         super().setUp()
         self.write("small", self.SMALL.format(900))
 
     def test_functions_callers_and_source(self):
         self.write("src/a.c", "first\nsecond\nthird\n")
-        self.assertRegex(self.report("small"), r"900 \(98.90%\) +9 \(90.00%\)  a.c:work\n +10 .* a.c:main\n")
-        self.assertRegex(self.report("--inclusive=yes", "--show=Dr", "small"), r"\n10 \(100.0%\)  a.c:main\n")
-        self.assertRegex(self.report("--function=work", "small"), r"< a.c:main \(3x\)\n.*\*  a.c:work\n$")
+        self.assertRegex(
+            self.report("small").stdout, r"900 \(98.90%\) +9 \(90.00%\)  a.c:work\n +10 .* a.c:main\n"
+        )
+        self.assertRegex(
+            self.report("--inclusive=yes", "--show=Dr", "small").stdout, r"\n10 \(100.0%\)  a.c:main\n"
+        )
+        self.assertRegex(
+            self.report("--function=work", "small").stdout, r"< a.c:main \(3x\)\n.*\*  a.c:work\n$"
+        )
         alias = self.run_command(BUILD / "compat/callgrind_annotate", "-I", "src", "small", status=0).stdout
         self.assertRegex(alias, r"first\n 10 .* second\n900 .* => a.c:work \(3x\)\n900 .* third\n")
 
@@ -273,13 +282,13 @@ class Reading(ProfileTest):
         flags = ["--dump-instr=yes", "--collect-jumps=yes"]
         self.run_guest("calls", *flags)
         self.run_guest("calls", *flags, "--compress-strings=yes", "--compress-pos=yes", name="packed")
-        self.assertEqual(self.report("--merge=-", "out"), self.report("--merge=-", "packed"))
+        self.assertEqual(self.report("--merge=-", "out").stdout, self.report("--merge=-", "packed").stdout)
         self.report("-q", "--merge=sum", "out", "packed")
-        self.assertRegex(self.report("--function=tail", "sum"), r" 42 .*> .*:spin \(2x\)")
+        self.assertRegex(self.report("--function=tail", "sum").stdout, r" 42 .*> .*:spin \(2x\)")
 
     def test_a_difference_sets_the_status(self):
         self.write("slower", self.SMALL.format(991))
-        text = self.report("--diff", "small", "slower")
+        text = self.report("--diff", "small", "slower").stdout
         self.assertRegex(text, r"(?s)Ir +910 +1,001 +\+91  \+10.00%.*\+91 +0  a.c:work\n$")
         self.report("--diff", "--threshold=9", "small", "slower", status=2)
         self.report("--diff", "--threshold=10", "small", "slower")
@@ -287,15 +296,17 @@ class Reading(ProfileTest):
         self.report("--diff", "--threshold=0", "slower", "small")
 
     def test_the_flame_graph(self):
-        data = json.loads(re.search(r'application/json">(.*?)</script>', self.report("--html=-", "small"))[1])
+        data = json.loads(
+            re.search(r'application/json">(.*?)</script>', self.report("--html=-", "small").stdout)[1]
+        )
         tree = data["calls"]["events"][0][1]
         nodes = [(data["strings"][tree[at]], *tree[at + 1 : at + 3]) for at in range(0, len(tree), 3)]
         self.assertEqual(nodes, [("all", 910, 0), ("main (a.c)", 910, 1), ("work (a.c)", 900, 2)])
 
     def test_untidy_and_damaged_files(self):
-        text, expected = (self.folder / "small").read_text(), self.report("small")
+        text, expected = (self.folder / "small").read_text(), self.report("small").stdout
         self.write("small", text.replace("\n", " \r\n\r\n").encode())
-        self.assertEqual(self.report("small"), expected)
+        self.assertEqual(self.report("small").stdout, expected)
         for damaged, cause in {
             text.replace("totals: 910 10\n", ""): "cut short",
             text.replace("fn=(2)\n", "fn=(7)\n"): "line 13",

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/log.h"
 #include "base/output.h"
 #include "tools/callgrind/simulator.h"
@@ -236,14 +237,9 @@ static const char *base_path(void)
     return path;
 }
 
-static int create(const char *path, int flags)
-{
-    return open(path, O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC | flags, 0666);
-}
-
 void write_check(void)
 {
-    int fd = create(base_path(), O_EXCL);
+    int fd = open(base_path(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (fd >= 0) {
         close(fd);
         unlink(base_path());
@@ -267,11 +263,8 @@ void write_part(const struct table *table, const struct part *part)
         add_callgrind(table, part, starts_file);
     else
         add_cachegrind(table);
-    int fd = create(path.chars, starts_file ? O_TRUNC : O_APPEND);
-    if (fd < 0 || !write_quietly(fd, out.chars, out.length))
+    if (!(starts_file ? write_file_apart : append_file_apart)(path.chars, out.chars, out.length))
         log_line("Cannot write the profile %s: %s", path.chars, strerror(errno));
-    if (fd >= 0)
-        close(fd);
     text_free(&out);
     text_free(&path);
 }

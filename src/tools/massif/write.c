@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/files.h"
 #include "base/log.h"
 #include "base/map.h"
-#include "base/output.h"
 #include "report/report.h"
 #include "report/stacks.h"
 
