@@ -5,7 +5,7 @@ import re
 import subprocess
 import time
 
-from support import BUILD, GUESTS, VIGIL, VigilTest
+from support import BUILD, GUESTS, VIGIL, VigilTest, marked_line
 
 CONTROL = BUILD / "bin/vigil-ctl"
 DEBUGGED = GUESTS / "debugged.c"
@@ -14,8 +14,7 @@ GDB = ["gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-iex", "se
 
 def line_of(marker, source=DEBUGGED):
     """`file:line` of the line that ends with the comment `// @marker`."""
-    lines = source.read_text().splitlines()
-    return f"{source.name}:{next(n for n, line in enumerate(lines, 1) if line.endswith('@' + marker))}"
+    return f"{source.name}:{marked_line(source, marker)}"
 
 
 class DebuggingTest(VigilTest):

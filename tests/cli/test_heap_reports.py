@@ -4,7 +4,7 @@ import html
 import os
 import shutil
 
-from support import BUILD, VIGIL_REPORT, VigilTest
+from support import BUILD, VigilTest
 
 SOURCE = """
     #include <stdlib.h>
@@ -27,9 +27,6 @@ class HeapReportTest(VigilTest):
         for name, size in [("a", 100000), ("b", 700000)]:
             options = ["--time-unit=B", f"--massif-out-file={name}", f"--json-file={name}.json"]
             self.vigil("--tool=massif", *options, self.program, size, status=0)
-
-    def report(self, *arguments, status=0):
-        return self.run_command(VIGIL_REPORT, *arguments, status=status)
 
     def browse(self, *arguments, script=""):
         """The page's <main> after `script` has run in it."""

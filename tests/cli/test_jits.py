@@ -7,7 +7,7 @@ import shutil
 import unittest
 from pathlib import Path
 
-from support import GUESTS, ROOT, VigilTest
+from support import GUESTS, ROOT, VigilTest, marked_line
 
 SCENARIO = GUESTS / "jit_frames"
 
@@ -22,11 +22,6 @@ def prefix_of(program):
 
 def frames_of(stack):
     return [(f.findtext("fn"), f.findtext("file"), int(f.findtext("line", "0"))) for f in stack.iter("frame")]
-
-
-def marked_line(source, mark):
-    lines = (SCENARIO / source).read_text().splitlines()
-    return next(number for number, line in enumerate(lines, 1) if line.endswith("@" + mark))
 
 
 class NamedCode(VigilTest):
@@ -73,7 +68,9 @@ class ManagedTest(VigilTest):
     def assert_scenario(self, source, functions, *command):
         """One error, and both of its stacks go on with the managed callers. The guest notices nothing."""
         marks = ["call-native", "call-inner", "call-outer"]
-        expected = [(name, source, marked_line(source, mark)) for name, mark in zip(functions, marks)]
+        expected = [
+            (name, source, marked_line(SCENARIO / source, mark)) for name, mark in zip(functions, marks)
+        ]
         files = set(os.listdir(self.folder)) | {"report.xml"}
         errors = list(self.xml_report("--leak-check=full", *command).iter("error"))
         self.assertEqual([error.findtext("kind") for error in errors], ["InvalidWrite"])

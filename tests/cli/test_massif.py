@@ -4,7 +4,7 @@ import json
 import re
 import signal
 
-from support import GUESTS, VigilTest
+from support import GUESTS, VigilTest, marked_line
 
 # The example of Valgrind's manual.
 EXAMPLE = """
@@ -51,9 +51,7 @@ def by_function(snapshot):
 
 
 def marked(source, function, marker):
-    lines = source.read_text().splitlines()
-    (number,) = [i for i, line in enumerate(lines, 1) if line.endswith("@" + marker)]
-    return f"{function} ({source.name}:{number})"
+    return f"{function} ({source.name}:{marked_line(source, marker)})"
 
 
 class MassifTest(VigilTest):

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from xml.etree import ElementTree
 
-from support import GUESTS, VigilTest
+from support import GUESTS, VigilTest, marked_line
 
 SOURCES = GUESTS / "runtimes"
 REPEAT = int(os.environ.get("VIGIL_TEST_REPEAT", "1"))
@@ -22,9 +22,7 @@ REPORT_NUMBERS = count()
 
 def at(function, source, mark):
     """The frame of `function` on the line of `source` that ends with `// @mark`."""
-    lines = (SOURCES / source).read_text().splitlines()
-    (number,) = [n for n, line in enumerate(lines, 1) if line.endswith(f"// @{mark}")]
-    return f"{function} {source}:{number}"
+    return f"{function} {source}:{marked_line(SOURCES / source, mark)}"
 
 
 def frames(stack):

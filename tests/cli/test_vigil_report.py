@@ -4,7 +4,7 @@ import json
 import random
 from xml.sax.saxutils import escape
 
-from support import ROOT, VIGIL_REPORT, VigilTest
+from support import ROOT, VigilTest
 
 
 def frame(function, line, base=0x400000, directory="/src"):
@@ -54,9 +54,6 @@ WRITE = error([frame("main", 10)], "InvalidWrite", "Invalid write of size 1")
 
 
 class ReportTest(VigilTest):
-    def report(self, *arguments, status=0, **options):
-        return self.run_command(VIGIL_REPORT, *arguments, status=status, **options)
-
     def merge(self, *texts, flags=(), status=0):
         for number, text in enumerate(texts):
             self.write(f"r{number}", text if isinstance(text, bytes) else text.encode())
