@@ -16,12 +16,13 @@
 #include "runtimes/node/node.h"
 #include "runtimes/ruby/ruby.h"
 #include "runtimes/runtime.h"
+#include "runtimes/sbcl/sbcl.h"
 #include "runtimes/steps.h"
 
 /* Ends with NULL. */
 static const struct runtime *const runtimes[] = {
-    &boehm_runtime, &cpython_runtime, &dotnet_runtime, &go_runtime,   &mono_runtime,
-    &jvm_runtime,   &node_runtime,    &luajit_runtime, &ruby_runtime, NULL};
+    &boehm_runtime, &cpython_runtime, &dotnet_runtime, &go_runtime,   &mono_runtime, &jvm_runtime,
+    &node_runtime,  &luajit_runtime,  &ruby_runtime,   &sbcl_runtime, NULL};
 
 static _Atomic unsigned present; /* a bit for each */
 PER_THREAD bool thread_is_collecting, next_block_is_small_object;

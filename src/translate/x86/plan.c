@@ -9,6 +9,10 @@ enum { LOOKAHEAD_INSNS = 96 };
 enum { EAGER_INSNS = 40 };
 
 static struct map careful_pages; /* by page number + 1: its returns keep the flags */
+/* By address. A block that starts after the flags were set has to know of them too. */
+static struct map careful_transfers;
+/* A JIT's convention, as Lisp's for several values, and so true of all code that may change. */
+static bool generated_code_returns_flags;
 
 static bool in_careful_page(guest_addr pc)
 {
@@ -22,6 +26,20 @@ static void make_returns_careful(guest_addr function)
             map_put(&careful_pages, pc / PAGE_BYTES + 1, 1);
             blocks_invalidate(align_down(pc, PAGE_BYTES), PAGE_BYTES);
         }
+}
+
+static void make_generated_returns_careful(void)
+{
+    if (!generated_code_returns_flags)
+        blocks_invalidate(0, GUEST_END);
+    generated_code_returns_flags = true;
+}
+
+static bool is_careful(const struct x86_insn *insn, const struct code_region *region)
+{
+    return map_get(&careful_transfers, insn->pc) ||
+           (insn->form->flow == FLOW_RETURN &&
+            (in_careful_page(insn->pc) || (generated_code_returns_flags && region->kind == CODE_CHANGEABLE)));
 }
 
 static enum decode_result fetch(struct x86_insn *insn, guest_addr pc, const struct code_region *region)
@@ -49,7 +67,7 @@ static uint16_t flags_needed(guest_addr pc, const struct code_region *region, bo
             break;
         if (form->flags_read & open)
             return open;
-        if (leaves_function(form) && !in_careful_page(pc))
+        if (leaves_function(form) && !in_careful_page(pc) && !is_careful(&insn, region))
             return 0;
         open &= ~form->flags_killed;
         if (form->flow == FLOW_PLAIN)
@@ -205,12 +223,16 @@ static void choose_instructions(struct plan *plan, struct destination_key key,
         plan->next_pc += form->length;
         /* A careful call leaves no frame, which a debugger's step must. */
         bool is_stepped = key.transfer == TO_SINGLE && !(keeps_flags && form->flow == FLOW_CALL_INDIRECT);
-        planned->careful = leaves_function(form) &&
-                           (flags_unused || is_stepped || (form->flow == FLOW_RETURN && in_careful_page(pc)));
+        if (flags_unused && leaves_function(form))
+            map_put(&careful_transfers, pc, 1);
+        planned->careful = leaves_function(form) && (is_stepped || is_careful(&planned->insn, region));
         if (form->flags_read || form->flags_written || form->flow != FLOW_PLAIN)
             flags_unused = form->flow == FLOW_PLAIN && only_sets_flags(form);
         if (form->flow == FLOW_CALL && flags_needed(plan->next_pc, region, true))
             make_returns_careful(planned->insn.imm);
+        if (form->flow == FLOW_CALL_INDIRECT && region->kind == CODE_CHANGEABLE &&
+            flags_needed(plan->next_pc, region, true))
+            make_generated_returns_careful();
         if (planned->careful || ends_block(plan, &planned->insn, key.state))
             return;
     }

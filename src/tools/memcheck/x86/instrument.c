@@ -115,7 +115,11 @@ static bool is_fence(const struct x86_insn *insn)
 
 static void instrument_return(struct builder *b, unsigned extra_bytes)
 {
-    check_red_zone(b, b->entry == TO_SUSPECT || known.red_zone_noted);
+    /* A JIT need not leave a red zone: Erlang's heap ends just below its stack. */
+    if (code_is_generated(b->pc))
+        emit_store_constant(b->code, 8, mem_thread(&red_zone_written_at), 0);
+    else
+        check_red_zone(b, b->entry == TO_SUSPECT || known.red_zone_noted);
     paint_return_slot(b, 8 + extra_bytes);
 }
 

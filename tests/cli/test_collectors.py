@@ -1,4 +1,4 @@
-"""Ruby's conservative collector draws no report, and the C that Ruby calls is still checked."""
+"""The conservative collectors of Ruby and SBCL draw no report, and the C that they scan is still checked."""
 
 from support import VigilTest
 
@@ -28,3 +28,10 @@ class Ruby(VigilTest):
         result = self.vigil("-q", "ruby", "--disable-gems", "-r", library, "-e", "", status=0)
         self.assertEqual(result.stderr.count("uninitialised"), 1, result.stderr)
         self.assertIn("Init_unset (unset.c:5)", result.stderr)
+
+
+class Sbcl(VigilTest):
+    def test_compiles_and_collects(self):
+        form = "(progn (gc :full t) (princ (funcall (compile nil '(lambda (n) (floor n 3))) 20)))"
+        result = self.vigil("-q", "sbcl", "--noinform", "--non-interactive", "--eval", form, status=0)
+        self.assertEqual((result.stdout, result.stderr), ("6", ""))
