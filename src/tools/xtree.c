@@ -138,53 +138,73 @@ static void add_header(struct text *out, const struct event *events, size_t coun
     text_add(out, "\n");
 }
 
-/* Empties the tree. `subject` is "memory" or "leak". */
-static void write_tree(struct map *tree, const char *subject, const char *pattern, const struct event *events,
+/* `subject` is "memory" or "leak". Frees the path. */
+static bool write_tree(const struct map *tree, const char *subject, char *path, const struct event *events,
                        size_t count)
 {
     struct text out = {0};
     uint64_t totals[MOST_EVENTS] = {0};
     add_header(&out, events, count);
     for (size_t i = 0; i < tree->capacity; i++) {
-        uint64_t *figures = (uint64_t *)tree->slots[i].value;
-        if (!figures)
-            continue;
-        add_stack(&out, tree->slots[i].key, figures, count);
-        for (size_t event = 0; event < count; event++)
+        const uint64_t *figures = (const uint64_t *)tree->slots[i].value;
+        bool has_any = false;
+        for (size_t event = 0; figures && event < count; event++) {
             totals[event] += figures[event];
-        free(figures);
+            has_any |= figures[event] != 0;
+        }
+        if (has_any)
+            add_stack(&out, tree->slots[i].key, figures, count);
     }
-    map_clear(tree);
     text_add(&out, "totals:");
     add_figures(&out, totals, count);
-
-    char *option = format_string("--xtree-%s-file", subject), *path = expand_file_name(option, pattern);
-    if (!write_file_apart(path, out.chars, out.length))
+    bool is_written = write_file_apart(path, out.chars, out.length);
+    if (!is_written)
         log_line("Cannot write %s: %s", path, strerror(errno));
     else if (report_wants_summaries())
         log_line("xtree %s report: %s", subject, path);
-    free(option);
     free(path);
     text_free(&out);
+    return is_written;
+}
+
+/* Zeroes the first `count` figures of every stack. */
+static void forget(struct map *tree, size_t count)
+{
+    for (size_t i = 0; i < tree->capacity; i++)
+        if (tree->slots[i].value)
+            memset((uint64_t *)tree->slots[i].value, 0, count * sizeof(uint64_t));
 }
 
 void xtree_note_in_use(trace_id stack, uint64_t bytes, uint64_t blocks)
 {
-    if (options.xtree_memory == XTREE_MEMORY_NONE)
-        return;
     add(&memory_tree, stack, IN_USE, bytes);
     add(&memory_tree, stack, IN_USE + 1, blocks);
 }
 
-void xtree_write_memory(void)
+static bool write_memory(void (*note_heap)(void), char *path)
 {
-    if (options.xtree_memory == XTREE_MEMORY_NONE)
-        return;
-    write_tree(&memory_tree, "memory", options.xtree_memory_file, memory_events,
-               options.xtree_memory == XTREE_MEMORY_FULL ? COUNT_OF(memory_events) : ALLOCATED);
+    forget(&memory_tree, ALLOCATED);
+    note_heap();
+    return write_tree(&memory_tree, "memory", path, memory_events,
+                      options.xtree_memory == XTREE_MEMORY_FULL ? COUNT_OF(memory_events) : ALLOCATED);
+}
+
+void xtree_write_memory(void (*note_heap)(void))
+{
+    if (options.xtree_memory != XTREE_MEMORY_NONE)
+        write_memory(note_heap, expand_file_name("--xtree-memory-file", options.xtree_memory_file));
+}
+
+void xtree_memory_command(void (*note_heap)(void), struct words *words)
+{
+    char *path = monitor_has_word(words) ? absolute_path(trim(words->rest))
+                                         : expand_file_name("xtmemory", "xtmemory.kcg.%p.%n");
+    words->has_failed = !write_memory(note_heap, path);
 }
 
 void xtree_write_leaks(void)
 {
-    write_tree(&leak_tree, "leak", options.xtree_leak_file, leak_events, COUNT_OF(leak_events));
+    write_tree(&leak_tree, "leak", expand_file_name("--xtree-leak-file", options.xtree_leak_file),
+               leak_events, COUNT_OF(leak_events));
+    forget(&leak_tree, MOST_EVENTS);
 }

@@ -277,6 +277,19 @@ class Profilers(Waiting):
         self.assertIn("Cannot write", self.ask("snapshot", "no/folder", status=1))
         self.finish(8)
 
+    def test_the_heap_by_stack(self):
+        for flags in (["--xtree-memory=full"], ["--tool=massif"]):
+            self.start_waiting(*flags)
+            self.ask("xtmemory", "first", "-c", "xtmemory", "again")
+            self.lose_more()
+            self.ask("xtmemory")
+            paths = ["first", "again", f"xtmemory.kcg.{self.guest.pid}.1"]
+            first, again, later = [
+                int(re.search(r"totals: (\d+)", (self.folder / path).read_text())[1]) for path in paths
+            ]
+            self.assertEqual((again, later), (first, first + 32))
+            self.finish(8)
+
     def test_callgrind_control(self):
         def control(*words):
             return self.run_command(

@@ -149,11 +149,7 @@ static void finish(int fatal_signal)
     write_profile(profile_path());
     if (options.json.file)
         write_site_figures();
-    for (size_t i = 0; i < all_sites.count; i++) {
-        const struct site *site = &sites[all_sites.items[i]];
-        xtree_note_in_use(all_sites.items[i], site->bytes, site->blocks);
-    }
-    xtree_write_memory();
+    xtree_write_memory(note_sites_in_use);
     if (report_wants_summaries())
         log_line("Peak: %s bytes\nProfile: %s", WITH_COMMAS(profile.peak_total), profile_path());
 }

@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "tools/massif/write.h"
+#include "tools/xtree.h"
 
 /* Brings the time up to date, and returns the path to write. The caller frees it. */
 static char *prepare(struct words *words)
@@ -38,9 +39,15 @@ static void write_all(struct words *words)
     free(path);
 }
 
+static void write_xtree(struct words *words)
+{
+    xtree_memory_command(note_sites_in_use, words);
+}
+
 const struct monitor_command massif_commands[] = {
     {"snapshot", "[FILE]", "write the heap's present size, by default to massif.vgdb.out", write_plain, NULL},
     {"detailed_snapshot", "[FILE]", "the same, with the stacks that hold it", write_detailed, NULL},
     {"all_snapshots", "[FILE]", "write the whole profile so far", write_all, NULL},
+    {"xtmemory", "[FILE]", "write the heap by stack, in Callgrind's format", write_xtree, NULL},
     {0},
 };

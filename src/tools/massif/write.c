@@ -9,6 +9,7 @@
 #include "base/map.h"
 #include "report/report.h"
 #include "report/stacks.h"
+#include "tools/xtree.h"
 
 static bool is_significant(uint64_t part, uint64_t whole)
 {
@@ -300,5 +301,13 @@ void write_site_figures(void)
             is_significant(site->allocated_bytes, sum.allocated_bytes) ||
             is_significant(site->allocations, sum.allocations))
             report_site(all_sites.items[i]);
+    }
+}
+
+void note_sites_in_use(void)
+{
+    for (size_t i = 0; i < all_sites.count; i++) {
+        const struct site *site = &sites[all_sites.items[i]];
+        xtree_note_in_use(all_sites.items[i], site->bytes, site->blocks);
     }
 }

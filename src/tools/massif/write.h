@@ -9,3 +9,5 @@ bool write_snapshots(const char *path, struct snapshot *snapshots, size_t count)
 bool write_profile(const char *path);
 /* The peak and each significant site's figures, for --json-file. */
 void write_site_figures(void);
+/* For tools/xtree.h. */
+void note_sites_in_use(void);

@@ -174,7 +174,18 @@ static void add_to_amount(struct placed_block placed, void *context)
     struct amount *amount = context;
     amount->bytes += placed.block->size;
     amount->blocks++;
+}
+
+static void note_in_use(struct placed_block placed, void *unused)
+{
+    (void)unused;
     xtree_note_in_use(placed.block->allocated_at, placed.block->size, 1);
+}
+
+void memcheck_note_heap(void)
+{
+    heap_for_each_block(note_in_use, NULL);
+    custom_for_each_block(false, note_in_use, NULL);
 }
 
 static void summarise_heap(void)
@@ -183,7 +194,7 @@ static void summarise_heap(void)
     struct amount in_use = {0};
     heap_for_each_block(add_to_amount, &in_use);
     custom_for_each_block(false, add_to_amount, &in_use);
-    xtree_write_memory();
+    xtree_write_memory(memcheck_note_heap);
     if (report_wants_summaries())
         log_line("HEAP SUMMARY:\n"
                  "    in use at exit: %s bytes in %s blocks\n"

@@ -4,3 +4,6 @@
 #include "linux/tool.h"
 
 extern const struct tool memcheck_tool;
+
+/* For tools/xtree.h. */
+void memcheck_note_heap(void);

@@ -11,8 +11,10 @@
 #include "tools/memcheck/leaks/leaks.h"
 #include "tools/memcheck/leaks/listing.h"
 #include "tools/memcheck/leaks/retained.h"
+#include "tools/memcheck/memcheck.h"
 #include "tools/memcheck/requests.h"
 #include "tools/memcheck/thread.h"
+#include "tools/xtree.h"
 
 /* Longer ranges would make answers too large to hold. */
 enum { LONGEST_SHOWN = 16 << 20 };
@@ -287,6 +289,11 @@ static void managed_heap(struct words *words)
                      "Managed objects are followed only in a run with --leak-check=full, and without -q");
 }
 
+static void write_xtree(struct words *words)
+{
+    xtree_memory_command(memcheck_note_heap, words);
+}
+
 const struct monitor_command memcheck_commands[] = {
     {"leak_check",
      "[full|summary|xtleak] [kinds KIND,...|reachable|possibleleak|definiteleak] [heuristics NAME,...] "
@@ -303,5 +310,6 @@ const struct monitor_command memcheck_commands[] = {
      NULL},
     {"make_memory", "noaccess|undefined|defined|Definedifaddressable ADDRESS [LENGTH]", "mark the range",
      make_memory, NULL},
+    {"xtmemory", "[FILE]", "write the heap by stack, in Callgrind's format", write_xtree, NULL},
     {0},
 };
