@@ -278,6 +278,18 @@ class Reading(ProfileTest):
         alias = self.run_command(BUILD / "compat/callgrind_annotate", "-I", "src", "small", status=0).stdout
         self.assertRegex(alias, r"first\n 10 .* second\n900 .* => a.c:work \(3x\)\n900 .* third\n")
 
+    def test_a_cycle_is_counted_once(self):
+        # main calls even, which goes three times through odd. The last even calls leaf.
+        calls = {"main": {"even": 170}, "even": {"odd": 160 + 140 + 120, "leaf": 100}, "odd": {"even": 390}}
+        text = "events: Ir\nfl=a.c\n"
+        for name, own in ("main", 1000), ("even", 40), ("odd", 30), ("leaf", 100):
+            text += f"fn={name}\n1 {own}\n"
+            text += "".join(f"cfn={to}\ncalls=1 1\n1 {cost}\n" for to, cost in calls.get(name, {}).items())
+        listed = re.findall(
+            r"([\d,]+) .*a.c:(\w+)", self.report("--inclusive=yes", self.write("cycle", text))
+        )
+        self.assertEqual(listed, [("1,170", "main"), ("170", "even"), ("170", "odd"), ("100", "leaf")])
+
     def test_compression_and_merging_lose_nothing(self):
         flags = ["--dump-instr=yes", "--collect-jumps=yes"]
         self.run_guest("calls", *flags)

@@ -68,19 +68,93 @@ void cost_add(const struct call_profile *profile, int64_t *to, const int64_t *co
         to[i] = (int64_t)((uint64_t)to[i] + (uint64_t)cost[i]);
 }
 
-/* A call of itself is within a function's cost already. A longer cycle is not found, but cannot pass the
- * total. */
+/* --- Inclusive costs --- */
+
+typedef ARRAY(struct function *) function_list;
+
+/* Adds what `root` reaches and is not visited yet, each function after those that it calls. */
+static void list_callees_first(function_list *order, struct function *root)
+{
+    struct step {
+        struct function *function;
+        size_t next_call;
+    };
+    ARRAY(struct step) path = {0};
+    root->is_visited = true;
+    ARRAY_PUSH(&path, (struct step){root, 0});
+    while (path.count) {
+        struct step *step = &path.items[path.count - 1];
+        if (step->next_call == step->function->calls.count) {
+            ARRAY_PUSH(order, step->function);
+            path.count--;
+            continue;
+        }
+        struct function *callee = step->function->calls.items[step->next_call++]->callee;
+        if (!callee->is_visited) {
+            callee->is_visited = true;
+            ARRAY_PUSH(&path, (struct step){callee, 0});
+        }
+    }
+    free(path.items);
+}
+
+/* `first` and the functions that are in a cycle with it, given that all others above it are no longer marked
+ * as visited (Kosaraju). Takes their marks off. The caller frees `items`. */
+static function_list take_cycle(struct function *first)
+{
+    function_list members = {0};
+    first->is_visited = false;
+    ARRAY_PUSH(&members, first);
+    for (size_t n = 0; n < members.count; n++) {
+        struct function *member = members.items[n];
+        member->cycle = first;
+        for (size_t i = 0; i < member->callers.count; i++) {
+            struct function *caller = member->callers.items[i]->caller;
+            if (caller->is_visited)
+                ARRAY_PUSH(&members, caller);
+            caller->is_visited = false;
+        }
+    }
+    return members;
+}
+
+/* A call of itself is within a function's cost already. Calls around a longer cycle lie within each other
+ * too, and a file does not say how far. But no member costs more than the cycle as a whole. */
+static void settle_cycle(const struct call_profile *profile, const function_list *members)
+{
+    int64_t whole[MOST_EVENTS] = {0};
+    for (size_t n = 0; n < members->count; n++) {
+        struct function *member = members->items[n];
+        cost_add(profile, member->inclusive, member->self);
+        cost_add(profile, whole, member->self);
+        for (size_t i = 0; i < member->calls.count; i++) {
+            const struct call *call = member->calls.items[i];
+            if (call->callee != member)
+                cost_add(profile, member->inclusive, call->cost);
+            if (call->callee->cycle != member->cycle)
+                cost_add(profile, whole, call->cost);
+        }
+    }
+    for (size_t n = 0; n < members->count; n++)
+        for (size_t i = 0; i < profile->event_count; i++)
+            members->items[n]->inclusive[i] =
+                MIN(members->items[n]->inclusive[i], MIN(whole[i], profile->totals[i]));
+}
+
 void call_profile_finish(struct call_profile *profile)
 {
-    for (size_t n = 0; n < profile->functions.count; n++) {
-        struct function *function = profile->functions.items[n];
-        cost_add(profile, function->inclusive, function->self);
-        for (size_t i = 0; i < function->calls.count; i++)
-            if (function->calls.items[i]->callee != function)
-                cost_add(profile, function->inclusive, function->calls.items[i]->cost);
-        for (size_t i = 0; i < profile->event_count; i++)
-            function->inclusive[i] = MIN(function->inclusive[i], profile->totals[i]);
+    function_list order = {0};
+    for (size_t n = 0; n < profile->functions.count; n++)
+        if (!profile->functions.items[n]->is_visited)
+            list_callees_first(&order, profile->functions.items[n]);
+    while (order.count--) {
+        if (!order.items[order.count]->is_visited)
+            continue;
+        function_list members = take_cycle(order.items[order.count]);
+        settle_cycle(profile, &members);
+        free(members.items);
     }
+    free(order.items);
 }
 
 /* --- The tree --- */

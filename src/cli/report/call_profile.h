@@ -26,7 +26,8 @@ struct function {
     const char *name, *file, *object; /* "???" where not known; `object` may be NULL */
     ARRAY(struct line_cost *) lines;
     call_list calls, callers;
-    int64_t *self, *inclusive; /* the second after call_profile_finish */
+    int64_t *self, *inclusive;    /* the second after call_profile_finish */
+    const struct function *cycle; /* the same for functions that reach each other */
     bool is_visited;
 };
 
