@@ -38,14 +38,19 @@ void text_add_utf8(struct text *text, uint32_t code_point)
 
 void text_vformat(struct text *text, const char *format, va_list arguments)
 {
-    char *formatted;
-    int length = vasprintf(&formatted, format, arguments);
-    if (length < 0) {
+    /* Not in place: an argument may be the text itself. */
+    char usual[256], *longer = NULL;
+    va_list again;
+    va_copy(again, arguments);
+    int length = vsnprintf(usual, sizeof usual, format, arguments);
+    if (length >= (int)sizeof usual)
+        vsnprintf(longer = reallocate(NULL, length + 1UL), length + 1UL, format, again);
+    va_end(again);
+    if (length < 0)
         text_add(text, format);
-        return;
-    }
-    text_add_bytes(text, formatted, length);
-    free(formatted);
+    else
+        text_add_bytes(text, longer ? longer : usual, length);
+    free(longer);
 }
 
 void text_format(struct text *text, const char *format, ...)

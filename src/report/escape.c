@@ -21,11 +21,25 @@ static size_t sequence_length(const unsigned char *at)
 
 #define REPLACEMENT "\xef\xbf\xbd"
 
-/* `escape` is given each ASCII character, and says whether it added something in its place. */
+/* Printable characters that no format treats specially. */
+static bool is_plain(char character)
+{
+    return character > '>' ? character != '\\' && character != ']' && character != 0x7f
+                           : character >= ' ' && character != '"' && character != '&' && character != '<' &&
+                                 character != '>';
+}
+
+/* `escape` is given each other ASCII character, and says whether it added something in its place. */
 static void add_escaped(struct text *out, const char *string, bool (*escape)(struct text *, const char *))
 {
-    text_add(out, "");
-    while (*string) {
+    for (;;) {
+        size_t plain = 0;
+        while (is_plain(string[plain]))
+            plain++;
+        text_add_bytes(out, string, plain);
+        string += plain;
+        if (!*string)
+            return;
         size_t length = *string > 0 ? 1 : sequence_length((const unsigned char *)string);
         if (!length)
             text_add(out, REPLACEMENT);

@@ -24,8 +24,10 @@ static void add_key(const char *name)
 {
     if (out.length && !strchr("{[", out.chars[out.length - 1]))
         text_add(&out, ",");
-    if (name)
-        text_format(&out, "\"%s\":", name);
+    if (!name)
+        return;
+    add_json_string(&out, name);
+    text_add(&out, ":");
 }
 
 static PRINTF_LIKE(2) void add_raw(const char *name, const char *format, ...)

@@ -1,7 +1,8 @@
 /* Matches errors against suppressions, and writes suppressions for errors.
  *
- * Each suppression is filed under the fixed start of one of its patterns. An error is compared only with
- * those filed under a start of one of its frames' names, so the number of suppressions hardly matters. */
+ * Each suppression is filed under a literal: a stretch of one of its patterns that has no wildcard. An error
+ * is compared only with those whose literal is in one of its frames' names, so their number hardly matters.
+ */
 #include "report/suppressions.h"
 
 #include <stdlib.h>
@@ -9,7 +10,7 @@
 
 #include "base/map.h"
 
-enum { PREFIX_LIMIT = 63 };
+enum { FILTER_BITS = 22 };
 
 /* Where Valgrind has the functions that it replaces. Files written with it name these places. */
 static const char *const replacement_objects[] = {
@@ -39,12 +40,14 @@ static const struct synonyms {
 struct bucket {
     struct suppression *first;
     size_t count;
+    uint64_t last_search; /* that looked into it */
 };
 
-static struct map buckets;      /* by the hash of a prefix */
-static uint64_t prefix_lengths; /* a bit for each length in use */
+static struct map buckets; /* by the hash of a literal */
+/* A bit for the hash of each start of a literal. */
+static uint64_t literal_starts[(1 << FILTER_BITS) / 64];
 static struct bucket unfiled;
-static size_t suppression_count;
+static size_t suppression_count, search_count;
 
 static uint64_t hash_more(uint64_t hash, char next)
 {
@@ -163,28 +166,66 @@ static bool stack_matches(const struct suppression *suppression, const frame_lis
     return true;
 }
 
-/* How much of the pattern is sure to start a name that search_frame tries, for any frame that it matches. */
-static size_t fixed_length(const struct location *location)
+/* Whether its literals are sure to be in a name that search_frame tries, for any frame that it matches. */
+static bool has_literals(const struct location *location)
 {
     const char *pattern = location->pattern;
-    if (location->type == LOCATION_ANY_FRAMES || location->plain_name != pattern || *pattern == '(' ||
-        !strcmp(pattern, UNKNOWN_INLINED_FUNCTION) || strstr(pattern, "vgpreload"))
-        return 0;
-    return MIN(strcspn(pattern, "*?"), PREFIX_LIMIT);
+    return location->type != LOCATION_ANY_FRAMES && location->plain_name == pattern && *pattern != '(' &&
+           strcmp(pattern, UNKNOWN_INLINED_FUNCTION) != 0 && !strstr(pattern, "vgpreload");
 }
 
-static struct bucket *bucket_for(const char *pattern, size_t length)
+static uint64_t *filter_word(uint64_t hash)
+{
+    return &literal_starts[hash >> (64 - FILTER_BITS) >> 6];
+}
+
+static uint64_t filter_bit(uint64_t hash)
+{
+    return 1UL << (hash >> (64 - FILTER_BITS)) % 64;
+}
+
+struct literal {
+    const char *start;
+    size_t length, filed; /* how many suppressions are under it */
+};
+
+static size_t count_filed(const char *start, size_t length)
 {
     uint64_t hash = 0;
     for (size_t i = 0; i < length; i++)
-        hash = hash_more(hash, pattern[i]);
-    struct bucket *bucket = (struct bucket *)map_get(&buckets, hash);
-    if (!bucket) {
-        bucket = allocate(sizeof *bucket);
-        map_put(&buckets, hash, (uint64_t)bucket);
+        hash = hash_more(hash, start[i]);
+    const struct bucket *bucket = (const struct bucket *)map_get(&buckets, hash);
+    return bucket ? bucket->count : 0;
+}
+
+/* The longest of those that are least used. */
+static struct literal rarest_literal(const struct suppression *suppression)
+{
+    struct literal rarest = {.filed = SIZE_MAX};
+    for (size_t i = 0; i < suppression->locations.count; i++) {
+        const struct location *location = &suppression->locations.items[i];
+        const char *at = has_literals(location) ? location->pattern : "";
+        for (size_t length; (length = strcspn(at += strspn(at, "*?"), "*?")); at += length) {
+            size_t filed = count_filed(at, length);
+            if (filed < rarest.filed || (filed == rarest.filed && length > rarest.length))
+                rarest = (struct literal){at, length, filed};
+        }
     }
-    prefix_lengths |= 1UL << length;
-    return bucket;
+    return rarest;
+}
+
+static struct bucket *bucket_for(struct literal literal)
+{
+    if (!literal.length)
+        return &unfiled;
+    uint64_t hash = 0;
+    for (size_t i = 0; i < literal.length; i++) {
+        hash = hash_more(hash, literal.start[i]);
+        *filter_word(hash) |= filter_bit(hash);
+    }
+    if (!literal.filed)
+        map_put(&buckets, hash, (uint64_t)allocate(sizeof(struct bucket)));
+    return (struct bucket *)map_get(&buckets, hash);
 }
 
 /* In older releases of Valgrind one replacement called another, and both had a frame. */
@@ -210,19 +251,11 @@ void suppressions_add(struct suppression *suppression)
         location->plain_name =
             location->type == LOCATION_FUNCTION ? plain_name(location->pattern) : location->pattern;
     }
-    struct bucket *emptiest = NULL;
-    for (size_t i = 0; i < suppression->locations.count && (!emptiest || emptiest->count); i++) {
-        size_t length = fixed_length(&suppression->locations.items[i]);
-        struct bucket *bucket = length ? bucket_for(suppression->locations.items[i].pattern, length) : NULL;
-        if (bucket && (!emptiest || bucket->count < emptiest->count))
-            emptiest = bucket;
-    }
-    if (!emptiest)
-        emptiest = &unfiled;
+    struct bucket *bucket = bucket_for(rarest_literal(suppression));
     suppression->order = ++suppression_count;
-    suppression->next = emptiest->first;
-    emptiest->first = suppression;
-    emptiest->count++;
+    suppression->next = bucket->first;
+    bucket->first = suppression;
+    bucket->count++;
 }
 
 struct search {
@@ -231,10 +264,13 @@ struct search {
     struct suppression *found;
 };
 
-static void search_bucket(struct search *search, const struct bucket *bucket)
+static void search_bucket(struct search *search, struct bucket *bucket)
 {
+    if (!bucket || bucket->last_search == search_count)
+        return;
+    bucket->last_search = search_count;
     const struct suppression_subject *subject = search->subject;
-    for (struct suppression *each = bucket ? bucket->first : NULL;
+    for (struct suppression *each = bucket->first;
          each && (!search->found || each->order > search->found->order); each = each->next)
         if (!strcmp(each->kind, subject->kind) &&
             (subject->leak_kind < 0 || each->leak_kinds >> subject->leak_kind & 1) &&
@@ -245,11 +281,14 @@ static void search_bucket(struct search *search, const struct bucket *bucket)
 
 static void search_under(struct search *search, const char *name)
 {
-    uint64_t hash = 0;
-    for (size_t length = 1; name && *name && length <= PREFIX_LIMIT; length++) {
-        hash = hash_more(hash, *name++);
-        if (prefix_lengths >> length & 1)
-            search_bucket(search, (const struct bucket *)map_get(&buckets, hash));
+    for (; name && *name; name++) {
+        uint64_t hash = 0;
+        for (const char *at = name; *at; at++) {
+            hash = hash_more(hash, *at);
+            if (!(*filter_word(hash) & filter_bit(hash)))
+                break;
+            search_bucket(search, (struct bucket *)map_get(&buckets, hash));
+        }
     }
 }
 
@@ -265,8 +304,6 @@ static void search_frame(struct search *search, const struct frame *frame)
     search_under(search, frame->interpreter);
     search_under(search, frame->object);
     search_under(search, frame->file);
-    if (frame->file && strchr(frame->file, '/'))
-        search_under(search, base_name(frame->file));
     if (starts_thread(frame))
         search_under(search, "clone");
     if (!frame->is_replaced)
@@ -284,6 +321,7 @@ struct suppression *suppressions_find(const struct suppression_subject *subject)
     if (!suppression_count)
         return NULL;
     struct search search = {subject, stack_whole(subject->stack), NULL};
+    search_count++;
     search_bucket(&search, &unfiled);
     for (size_t i = 0; i < search.frames.count; i++)
         search_frame(&search, &search.frames.items[i]);

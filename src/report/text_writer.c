@@ -12,16 +12,21 @@
 #define CYAN "36"
 #define BOLD "1"
 #define FAINT "2"
+#define PLAIN "0"
 
 static bool has_color, shows_source;
 
+static void set_style(struct text *out, bool is_styled, const char *style)
+{
+    if (is_styled && has_color && !log_is_captured())
+        text_format(out, "\033[%sm", style);
+}
+
 static PRINTF_LIKE(3) void add_styled(struct text *out, const char *style, const char *format, ...)
 {
-    if (has_color && !log_is_captured())
-        text_format(out, "\033[%sm", style);
+    set_style(out, true, style);
     TEXT_FORMAT_REST(out, format);
-    if (has_color && !log_is_captured())
-        text_add(out, "\033[0m");
+    set_style(out, true, PLAIN);
 }
 
 /* Writes and frees the lines, with `verbatim` after them. */
@@ -53,27 +58,20 @@ static char *shown_path(const struct frame *frame)
 
 static void add_frame(struct text *out, const struct frame *frame, bool is_styled)
 {
-    struct text name = {0}, place = {0};
-    text_add(&name, frame->function ? frame->function : "???");
+    set_style(out, is_styled, frame->file ? BOLD : PLAIN);
+    text_add(out, frame->function ? frame->function : "???");
     if (options.sym_offsets && frame->function && !frame->is_inlined && frame->offset)
-        text_format(&name, "+%u", frame->offset);
+        text_format(out, "+%u", frame->offset);
+    set_style(out, is_styled, PLAIN);
+    set_style(out, is_styled, frame->file ? CYAN : FAINT);
     if (frame->file) {
         char *path = shown_path(frame);
-        text_format(&place, " (%s:%u)", path, frame->line);
+        text_format(out, " (%s:%u)", path, frame->line);
         free(path);
     } else if (frame->object) {
-        text_format(&place, " (in %s)", frame->object);
-    } else {
-        text_add(&place, "");
+        text_format(out, " (in %s)", frame->object);
     }
-    if (is_styled) {
-        add_styled(out, frame->file ? BOLD : "0", "%s", name.chars);
-        add_styled(out, frame->file ? CYAN : FAINT, "%s", place.chars);
-    } else {
-        text_format(out, "%s%s", name.chars, place.chars);
-    }
-    text_free(&name);
-    text_free(&place);
+    set_style(out, is_styled, PLAIN);
 }
 
 void report_add_frame(struct text *out, const struct frame *frame)

@@ -45,14 +45,22 @@ static void flush(void)
     text_free(&out);
 }
 
-/* Nothing if `content` is NULL. */
+static void add_tag(const char *before, const char *tag, const char *after)
+{
+    text_add(&out, before);
+    text_add(&out, tag);
+    text_add(&out, after);
+}
+
+/* Nothing if `content` is NULL. `indent` is at most 8. */
 static void add_element(int indent, const char *tag, const char *content)
 {
     if (!content)
         return;
-    text_format(&out, "%*s<%s>", indent, "", tag);
+    text_add_bytes(&out, "        ", indent);
+    add_tag("<", tag, ">");
     add_xml_escaped(&out, content);
-    text_format(&out, "</%s>\n", tag);
+    add_tag("</", tag, ">\n");
 }
 
 /* Frees the frames. */
