@@ -140,9 +140,11 @@ static bool map_dense(guest_addr start, guest_addr end)
     return true;
 }
 
+/* Leaves a free run of at least `bytes` at the frontier, first in its bin. */
 static bool grow(struct zone_state *zone, size_t bytes)
 {
-    guest_addr start = zone->frontier, end = start + bytes;
+    size_t free_at_end = (size_t)free_runs[unit_of(zone->frontier) - 1].units << UNIT_SHIFT;
+    guest_addr start = zone->frontier, end = start + (free_at_end < bytes ? bytes - free_at_end : bytes);
     bool is_dense = zone == &zones[ZONE_DENSE];
     if (is_dense && end + UNIT_BYTES > ARENA_START + SMALL_HEAP_BYTES)
         end = align_up(end + UNIT_BYTES, HUGE_PAGE_BYTES) - UNIT_BYTES;

@@ -7,7 +7,11 @@ enum block_state { BLOCK_UNUSED, BLOCK_LIVE, BLOCK_FREED };
 enum family { FAMILY_MALLOC, FAMILY_NEW, FAMILY_NEW_ARRAY, FAMILY_CUSTOM };
 
 struct block {
-    trace_id allocated_at, freed_at; /* 0 where --keep-stacktraces says so */
+    trace_id allocated_at; /* 0 where --keep-stacktraces says so */
+    union {
+        trace_id freed_at;       /* likewise */
+        uint32_t indirect_bytes; /* of a live block: the leak search's; 0 outside one */
+    };
     union {
         struct {
             uint64_t state : 2;     /* enum block_state */

@@ -7,7 +7,9 @@
 #include "base/options.h"
 
 enum {
-    LEAST_SLOT_COUNT = 4,
+    /* Each class in use holds a span, so large slots have fewer classes. */
+    FINE_CLASSES_END = 8 << 10,
+    TAIL_DIVISOR = 8, /* a span's slots leave at most this share of it over */
     COLOUR_COUNT = 8,
     COLOUR_BYTES = 17 * 64,
     ASK_KERNEL_FROM = 1 << 30,
@@ -15,7 +17,7 @@ enum {
     REUSE_DIVISOR = 8,
     /* The quarantine overshoots by this share and then drains at once, so that neighbours come out together
      * and blocks made in a row lie in a row. */
-    OVERSHOOT_DIVISOR = 8,
+    OVERSHOOT_DIVISOR = 32,
     TIGHT_SHARE_DIVISOR = 2, /* of the quarantine, at most */
 };
 
@@ -24,6 +26,8 @@ struct span_queue {
 };
 
 struct span **span_of_unit;
+uint8_t class_of_slot_grains[LARGEST_SLOT / GRAIN + 1];
+static uint32_t slot_bytes_of_class[CLASS_COUNT];
 static size_t slot_lead;
 static struct span_queue reusable[CLASS_COUNT];
 static struct span *spare_records[CLASS_COUNT];
@@ -42,19 +46,28 @@ static struct {
 
 DEFINE_LOCK(heap_lock, RANK_HEAP)
 
+/* Sizes rise by a grain, then by eighths of a power of two, and then by quarters. */
+static void make_classes(void)
+{
+    size_t size_class = LARGE_CLASS, grains = 0;
+    for (size_t bytes = LEAST_SLOT; bytes <= LARGEST_SLOT;) {
+        slot_bytes_of_class[++size_class] = bytes;
+        while (grains <= bytes / GRAIN)
+            class_of_slot_grains[grains++] = size_class;
+        size_t round = 1UL << (63 - __builtin_clzl(MAX(bytes, 2UL * USUAL_GAP) - USUAL_GAP));
+        bytes += MAX(round / (round < FINE_CLASSES_END ? 8 : 4), GRAIN);
+    }
+    INVARIANT(size_class + 1 == TIGHT_CLASSES);
+    while (++size_class < CLASS_COUNT)
+        slot_bytes_of_class[size_class] = (size_class - TIGHT_CLASSES) * GRAIN;
+}
+
 void spans_init(size_t red_zone, dense_hook *grew)
 {
+    make_classes();
     arena_init(grew);
     span_of_unit = reserve_pages(0, ARENA_UNITS * sizeof(struct span *), PROT_READ | PROT_WRITE);
     slot_lead = red_zone;
-}
-
-static size_t slot_bytes_of(unsigned size_class)
-{
-    if (size_class <= EVEN_CLASSES || size_class >= TIGHT_CLASSES)
-        return (size_t)(size_class % TIGHT_CLASSES) * GRAIN;
-    unsigned step = size_class - EVEN_CLASSES - 1;
-    return ((size_t)EVEN_STEPS_END / 4 << step / 4) * (5 + step % 4);
 }
 
 static void enqueue(struct span_queue *queue, struct span *span)
@@ -310,9 +323,10 @@ static struct span *claim(unsigned size_class)
         span->free_count = 0;
         span->is_listed = false;
     } else {
-        size_t slot_bytes = slot_bytes_of(size_class);
-        span = make_span(ZONE_DENSE, size_class, align_up(LEAST_SLOT_COUNT * slot_bytes, UNIT_BYTES),
-                         slot_bytes);
+        size_t slot_bytes = slot_bytes_of_class[size_class], bytes = align_up(slot_bytes, UNIT_BYTES);
+        while (bytes % slot_bytes > bytes / TAIL_DIVISOR)
+            bytes += UNIT_BYTES;
+        span = make_span(ZONE_DENSE, size_class, bytes, slot_bytes);
         if (!span)
             return NULL;
         for (int left = span->slot_count, word = 0; left > 0; left -= 64, word++)

@@ -16,10 +16,11 @@ enum {
     LEAST_SLOT = 3 * GRAIN,
     LEAST_TIGHT_SLOT = 2 * GRAIN,
     TIGHT_RED_ZONE = 8,
-    LARGEST_SLOT = 128 << 10,
-    EVEN_STEPS_END = 256, /* slot sizes rise by a grain up to here, and then by quarters */
-    EVEN_CLASSES = EVEN_STEPS_END / GRAIN,
-    TIGHT_CLASSES = 64, /* plus the grains in a slot */
+    /* Classes are round sizes plus this, the usual gap between blocks. Programs like round sizes, and slots
+     * of a power of two would all start in the same cache sets. */
+    USUAL_GAP = 4 * GRAIN,
+    LARGEST_SLOT = (128 << 10) + USUAL_GAP,
+    TIGHT_CLASSES = 75, /* plus the grains in a slot */
     CLASS_COUNT = TIGHT_CLASSES + 34,
     LARGE_CLASS = 0,
     BITMAP_WORDS = (UNIT_BYTES / LEAST_TIGHT_SLOT + 63) / 64,
@@ -79,13 +80,12 @@ static inline unsigned tight_class_for(size_t size)
 
 void spans_init(size_t red_zone, dense_hook *grew);
 
+extern uint8_t class_of_slot_grains[LARGEST_SLOT / GRAIN + 1];
+
 /* The smallest class whose slots hold this many bytes, which is at most LARGEST_SLOT. */
 static inline unsigned class_for_slot(size_t bytes)
 {
-    if (bytes <= EVEN_STEPS_END)
-        return align_up(MAX(bytes, LEAST_SLOT), GRAIN) / GRAIN;
-    unsigned magnitude = 63 - __builtin_clzl(bytes - 1), quarter = (bytes - 1) >> (magnitude - 2) & 3;
-    return EVEN_CLASSES + 1 + 4 * (magnitude - __builtin_ctz(EVEN_STEPS_END)) + quarter;
+    return class_of_slot_grains[(bytes + GRAIN - 1) / GRAIN];
 }
 
 /* Gives `finished` back, with any slots still in its `claimed`, and claims a span of the class. `finished`

@@ -134,12 +134,20 @@ static int template_for(uint32_t pattern)
     return -1;
 }
 
-/* Grows the template to suit `length` more bytes, and returns how much of it is filled. */
-static size_t prepare_template(int index, uint32_t pattern, size_t length)
+/* How many bytes can be mapped from one template at a time, as far as a range that ends here tells. The
+ * sparse arena is painted over and over, but is only so long. */
+static size_t most_mapped(guest_addr end)
+{
+    enum { LEAST = 1 << 30 }; /* so that a busy template gets pieces of a few megabytes */
+    return end > DENSE_ARENA_END ? MAX(end - DENSE_ARENA_END, LEAST) : SIZE_MAX;
+}
+
+/* Grows the template to suit `length` more bytes, up to `end`, and returns how much of it is filled. */
+static size_t prepare_template(int index, uint32_t pattern, size_t length, guest_addr end)
 {
     struct template_use *use = &templates[index];
     lock_take(&template_lock);
-    use->mapped += length;
+    use->mapped = MAX(use->mapped, MIN(use->mapped + length, most_mapped(end)));
     size_t piece = MAX(use->filled, LEAST_PIECE);
     while (piece < TEMPLATE_BYTES && piece * PIECES_PER_DOUBLING < use->mapped)
         piece *= 2;
@@ -159,10 +167,10 @@ static size_t prepare_template(int index, uint32_t pattern, size_t length)
 }
 
 /* Offsets follow addresses, so that the kernel merges the mappings of neighbouring ranges. */
-static bool map_template(uint8_t *to, size_t length, uint32_t pattern)
+static bool map_template(uint8_t *to, size_t length, uint32_t pattern, guest_addr end)
 {
     int index = template_for(pattern);
-    size_t piece = index < 0 ? 0 : prepare_template(index, pattern, length);
+    size_t piece = index < 0 ? 0 : prepare_template(index, pattern, length, end);
     if (!piece)
         return false;
     for (size_t at = 0, run; at < length; at += run) {
@@ -209,7 +217,7 @@ static bool replace_pages(guest_addr start, size_t length, uint8_t value)
     bool *marks = &had_template[start / HUGE_PAGE_BYTES];
     if (value) {
         memset(marks, true, huge_pages_in(start, length));
-        return map_template(shadow_of(start), length, value * 0x01010101U);
+        return map_template(shadow_of(start), length, value * 0x01010101U, start + length);
     }
     if (length > MOST_DROPPED || memchr(marks, true, huge_pages_in(start, length)))
         return map_zeroes(shadow_of(start), length);
@@ -300,7 +308,7 @@ void paint_origins(guest_addr start, size_t length, origin_id origin)
     size_t head = -(uintptr_t)to % PAGE_BYTES, body = align_down(length - head, PAGE_BYTES);
     write_pattern(to, head, origin);
     write_pattern(to + head + body, length - head - body, origin);
-    if (origin && map_template(to + head, body, origin))
+    if (origin && map_template(to + head, body, origin, start + length))
         return;
     /* Without a template, an unknown origin is better than gigabytes of them. */
     if ((origin && body <= TEMPLATE_BYTES) || !map_zeroes(to + head, body))

@@ -62,7 +62,7 @@ static uint64_t transfer_bits(guest_addr start, guest_addr bits, size_t length, 
 {
     if (accessible_length(start, length) < length || accessible_length(bits, length) < length)
         return VBITS_INACCESSIBLE;
-    origin_id origin = sets ? trace_here(vcpu.cpu.rip) << 2 | ORIGIN_CLIENT : 0;
+    origin_id origin = sets ? make_origin(trace_here(vcpu.cpu.rip), ORIGIN_CLIENT) : 0;
     for (size_t at = 0; at < length; at += LINE_BYTES) {
         uint8_t line[LINE_BYTES];
         size_t count = MIN(length - at, LINE_BYTES);
@@ -153,7 +153,8 @@ static bool painting_request(uint64_t request, guest_addr start, size_t length)
     case MAKE_MEM_UNDEFINED:
         if (options.undef_value_errors)
             shadow_set_undefined(start, length,
-                                 options.track_origins ? trace_here(vcpu.cpu.rip) << 2 | ORIGIN_CLIENT : 0);
+                                 options.track_origins ? make_origin(trace_here(vcpu.cpu.rip), ORIGIN_CLIENT)
+                                                       : 0);
         else
             shadow_set_defined(start, length);
         return true;

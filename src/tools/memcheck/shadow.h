@@ -28,6 +28,11 @@ static inline __attribute__((always_inline)) bool has_escape(uint64_t word)
 typedef uint32_t origin_id;
 enum origin_kind { ORIGIN_HEAP = 1, ORIGIN_STACK, ORIGIN_CLIENT };
 
+static inline origin_id make_origin(uint32_t trace, enum origin_kind kind)
+{
+    return trace << 2 | kind;
+}
+
 static inline origin_id *origin_of(guest_addr address)
 {
     return (origin_id *)(align_down(address, 4) + ORIGIN_OFFSET);

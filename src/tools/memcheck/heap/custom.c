@@ -86,7 +86,7 @@ static void paint_fresh(guest_addr start, size_t size, bool is_zeroed, trace_id 
     if (is_zeroed || !options.undef_value_errors)
         shadow_set_defined(start, size);
     else
-        shadow_set_undefined(start, size, stack << 2 | ORIGIN_HEAP);
+        shadow_set_undefined(start, size, make_origin(stack, ORIGIN_HEAP));
 }
 
 static void add_block(struct pool *pool, guest_addr start, size_t size, size_t red_zone, bool is_zeroed)
@@ -226,18 +226,33 @@ void pool_create(guest_addr anchor, size_t red_zone, bool is_zeroed, unsigned fl
         error_invalid_pool(anchor);
 }
 
+static void end_loose_blocks_at(guest_addr start)
+{
+    for (struct custom_block *custom; (custom = find_block(&loose, start)); heap_thread.totals.frees++)
+        end_block(&loose, custom);
+}
+
+/* Tries each address or each block, whichever are fewer. */
+static void end_loose_blocks_in(guest_addr start, size_t size)
+{
+    if (size <= loose.blocks.capacity) {
+        for (size_t at = 0; at < size; at++)
+            end_loose_blocks_at(start + at);
+        return;
+    }
+    ARRAY(guest_addr) inner = {0}; /* removal moves the map's entries */
+    for (size_t i = 0; i < loose.blocks.capacity; i++)
+        if (loose.blocks.slots[i].key - start < size)
+            ARRAY_PUSH(&inner, loose.blocks.slots[i].key);
+    for (size_t i = 0; i < inner.count; i++)
+        end_loose_blocks_at(inner.items[i]);
+    free(inner.items);
+}
+
 static void end_pool_block(struct pool *pool, struct custom_block *custom)
 {
-    if (pool->flags & POOL_AUTO_FREE) {
-        block_list inner = list_blocks(&loose);
-        for (size_t i = 0; i < inner.count; i++) {
-            if (inner.items[i]->start - custom->start < custom->block.size) {
-                heap_thread.totals.frees++;
-                end_block(&loose, inner.items[i]);
-            }
-        }
-        free(inner.items);
-    }
+    if (pool->flags & POOL_AUTO_FREE)
+        end_loose_blocks_in(custom->start, custom->block.size);
     paint_red_zones(custom->start, custom->block.size, pool->red_zone);
     end_block(pool, custom);
 }

@@ -38,6 +38,7 @@ void heap_init(void)
 {
     heap_settings.alignment = MAX(options.alignment, GRAIN);
     heap_settings.red_zone = align_up(MAX(options.redzone_size, GRAIN), GRAIN);
+    spans_init(heap_settings.red_zone, make_inaccessible);
     for (size_t grains = 0; grains < COUNT_OF(heap_settings.class_of_grains); grains++)
         heap_settings.class_of_grains[grains] = class_for_slot(slot_bytes_for(grains * GRAIN));
     memset(heap_settings.edge, SHADOW_UNDEFINED, PAINT_STEP);
@@ -47,7 +48,6 @@ void heap_init(void)
                     options.xtree_memory != XTREE_MEMORY_FULL;
     heap_settings.quick_sizes_end = is_plain ? QUICK_SIZE_LIMIT + 1 : 0;
     heap_settings.tight_sizes_end = heap_settings.red_zone == GRAIN ? heap_settings.quick_sizes_end : 0;
-    spans_init(heap_settings.red_zone, make_inaccessible);
     advise_huge_pages(shadow_of(ARENA_START), SMALL_HEAP_BYTES, DENSE_ARENA_END - ARENA_START);
     if (options.track_origins)
         advise_huge_pages(origin_of(ARENA_START), SMALL_HEAP_BYTES, DENSE_ARENA_END - ARENA_START);
@@ -184,7 +184,7 @@ guest_addr heap_allocate(const struct heap_request *request)
                            .alignment = __builtin_ffsl((long)request->alignment),
                            .size = size};
     bool is_defined = request->zeroed || !options.undef_value_errors;
-    origin_id origin = request->stack << 2 | ORIGIN_HEAP;
+    origin_id origin = make_origin(request->stack, ORIGIN_HEAP);
     size_t slot_bytes = slot_bytes_for(size) + alignment - GRAIN;
     enum zone zone =
         slot_bytes < LEAST_SPARSE ? ZONE_DENSE : large_choose_zone(slot_bytes, is_defined, request->stack);

@@ -148,7 +148,7 @@ heap_allocate_quickly(size_t size, enum family family, bool zeroed, trace_id sta
         if (size)
             *(__m128i *)guest_pointer(placed.start + align_down(size - 1, GRAIN)) = inside;
     } else if (UNLIKELY(options.track_origins)) {
-        origin_id origin = stack << 2 | ORIGIN_HEAP;
+        origin_id origin = make_origin(stack, ORIGIN_HEAP);
         for (size_t at = 0; at < size; at += GRAIN)
             *(__m128i *)origin_of(placed.start + at) = _mm_set1_epi32((int)origin);
     }

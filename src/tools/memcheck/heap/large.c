@@ -17,7 +17,6 @@ enum {
     MEDIUM_BUDGET = 384 << 20,
     DENSE_BUDGET = 192 << 20,
     TRUSTED_BUDGET = 1 << 30,
-    LEAST_RED_ZONE = 4096,
     PROBE_COUNT = 8,
     SITE_COUNT = 256,
 };
@@ -44,25 +43,32 @@ enum zone large_choose_zone(size_t room, bool is_defined, trace_id stack)
     return is_dense ? ZONE_DENSE : ZONE_SPARSE;
 }
 
-static bool is_touched(guest_addr address)
+/* Samples the block, which is below DENSE_BELOW. */
+static bool is_touched(guest_addr start, size_t size)
 {
     enum { SAMPLE_BYTES = 256 };
-    if (address < DENSE_ARENA_END)
-        return first_other_byte(shadow_of(address), SAMPLE_BYTES, SHADOW_UNDEFINED) < SAMPLE_BYTES;
-    unsigned char resident;
-    return mincore(guest_pointer(align_down(address, PAGE_BYTES)), 1, &resident) == 0 && resident & 1;
+    unsigned char resident[DENSE_BELOW / PAGE_BYTES];
+    guest_addr first = align_down(start, PAGE_BYTES);
+    if (start >= DENSE_ARENA_END && mincore(guest_pointer(first), size, resident) != 0)
+        return false;
+    for (size_t probe = 1; probe < PROBE_COUNT; probe += 2) {
+        guest_addr address = start + size / PROBE_COUNT * probe;
+        if (start >= DENSE_ARENA_END
+                ? resident[(address - first) / PAGE_BYTES] & 1
+                : first_other_byte(shadow_of(address), SAMPLE_BYTES, SHADOW_UNDEFINED) < SAMPLE_BYTES)
+            return true;
+    }
+    return false;
 }
 
 static void learn_from(struct placed_block placed)
 {
     size_t size = placed.block->size;
-    bool touched = false;
     if (size < LEAST_SPARSE || size >= DENSE_BELOW)
         return;
-    for (size_t probe = 1; probe < PROBE_COUNT && !touched; probe += 2)
-        touched = is_touched(placed.start + size / PROBE_COUNT * probe);
     trace_id stack = placed.block->allocated_at;
-    sites[stack % SITE_COUNT] = stack << HISTORY_BITS | (touched ? TOUCHED : UNTOUCHED);
+    sites[stack % SITE_COUNT] =
+        stack << HISTORY_BITS | (is_touched(placed.start, size) ? TOUCHED : UNTOUCHED);
 }
 
 /* The whole span is painted like the block, so that the mappings of neighbours merge. Each page of red zone
@@ -73,10 +79,12 @@ static void paint_sparse(const struct span *span, guest_addr start, size_t size,
     if (is_defined)
         shadow_set_defined(span->start, span->bytes);
     else
-        shadow_set_undefined(span->start, span->bytes, stack << 2 | ORIGIN_HEAP);
-    size_t red_zone = MAX(size / 256, LEAST_RED_ZONE), before = MIN(start - span->start, red_zone);
-    memset(shadow_of(start - before), SHADOW_ESCAPE, before);
-    memset(shadow_of(start + size), SHADOW_ESCAPE, MIN(span->start + span->bytes - start - size, red_zone));
+        shadow_set_undefined(span->start, span->bytes, make_origin(stack, ORIGIN_HEAP));
+    size_t red_zone = MAX(size / 256, PAGE_BYTES) - PAGE_BYTES / 2; /* and the rest of that page */
+    guest_addr low = MAX(align_down(start - red_zone, PAGE_BYTES), span->start), end = start + size;
+    guest_addr high = MIN(align_up(end + red_zone, PAGE_BYTES), span->start + span->bytes);
+    memset(shadow_of(low), SHADOW_ESCAPE, start - low);
+    memset(shadow_of(end), SHADOW_ESCAPE, high - end);
 }
 
 struct placed_block large_take(enum zone zone, size_t room, size_t size, size_t alignment, bool is_defined,

@@ -23,6 +23,7 @@ static bool read_pointer(guest_addr at, guest_addr *pointer)
 struct listed {
     struct verdict verdict;
     size_t record;
+    struct listed *next_of_record;
     bool is_shown;
 };
 
@@ -30,7 +31,7 @@ static ARRAY(struct listed) blocks;
 
 static void keep_verdict(const struct verdict *verdict)
 {
-    ARRAY_PUSH(&blocks, (struct listed){*verdict, leaks_record_of(verdict), false});
+    ARRAY_PUSH(&blocks, (struct listed){*verdict, .record = leaks_record_of(verdict)});
 }
 
 static int by_address(const void *left, const void *right)
@@ -78,14 +79,13 @@ static void list_lost_through(struct listed *leader, uint64_t *room)
     free(path.items);
 }
 
-static void list_record(size_t record, struct block_listing *listing)
+static void list_record(size_t record, struct listed *first, struct block_listing *listing)
 {
     bool has_heading = false;
-    for (size_t i = 0; i < blocks.count && listing->limit; i++) {
-        const struct verdict *verdict = &blocks.items[i].verdict;
+    for (struct listed *block = first; block && listing->limit; block = block->next_of_record) {
+        const struct verdict *verdict = &block->verdict;
         bool is_guessed = verdict->heuristic != HEURISTIC_COUNT;
-        if (blocks.items[i].record != record ||
-            (listing->heuristics && !(listing->heuristics >> verdict->heuristic & 1)))
+        if (listing->heuristics && !(listing->heuristics >> verdict->heuristic & 1))
             continue;
         if (!has_heading)
             leaks_write_record(record);
@@ -94,7 +94,7 @@ static void list_record(size_t record, struct block_listing *listing)
                  is_guessed ? leak_heuristic_names[verdict->heuristic] : "");
         listing->limit--;
         if (verdict->kind == LEAK_DEFINITE || verdict->kind == LEAK_INDIRECT)
-            list_lost_through(&blocks.items[i], &listing->limit);
+            list_lost_through(block, &listing->limit);
     }
 }
 
@@ -102,8 +102,14 @@ void list_blocks(struct block_listing listing)
 {
     leaks_search_again(keep_verdict);
     ARRAY_SORT(&blocks, by_address);
+    struct listed **firsts = allocate((leaks_record_count() + 1) * sizeof(struct listed *));
+    for (size_t i = blocks.count; i-- > 0;) {
+        blocks.items[i].next_of_record = firsts[blocks.items[i].record];
+        firsts[blocks.items[i].record] = &blocks.items[i];
+    }
     for (size_t record = listing.first; record <= MIN(listing.last, leaks_record_count()); record++)
-        list_record(record, &listing);
+        list_record(record, firsts[record], &listing);
+    free(firsts);
     free(blocks.items);
     blocks = (__typeof__(blocks)){0};
 }

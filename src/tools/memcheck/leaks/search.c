@@ -38,7 +38,7 @@ static struct search {
     bool arena_is_readable; /* the guest has protected none of it */
     struct block *leader;
     size_t leader_bytes;
-    struct map indirect_bytes; /* by a leader's record */
+    struct map indirect_bytes; /* by a leader's record, where they do not fit into that */
     size_t block_count, blocks_scanned, bytes_scanned, next_progress;
     time_t started;
     void (*give)(const struct verdict *);
@@ -110,6 +110,21 @@ static void collect_customs(void)
 
 /* --- Marking. --- */
 
+static void set_indirect_bytes(struct block *leader, size_t bytes)
+{
+    leader->indirect_bytes = MIN(bytes, UINT32_MAX);
+    if (bytes >= UINT32_MAX)
+        map_put(&search.indirect_bytes, (uint64_t)leader, bytes);
+}
+
+/* Leaves the record with none. */
+static size_t take_indirect_bytes(struct block *block)
+{
+    size_t bytes = block->indirect_bytes;
+    block->indirect_bytes = 0;
+    return bytes < UINT32_MAX ? bytes : map_get(&search.indirect_bytes, (uint64_t)block);
+}
+
 static void reach_from_root(struct placed_block placed, guest_addr pointer)
 {
     struct block *block = placed.block;
@@ -147,8 +162,7 @@ static void follow(guest_addr pointer)
         ARRAY_PUSH(&search.pending, placed);
     } else if (block->mark == LEADER && block != search.leader) {
         block->mark = INDIRECT;
-        search.leader_bytes += block->size + map_get(&search.indirect_bytes, (uint64_t)block);
-        map_remove(&search.indirect_bytes, (uint64_t)block);
+        search.leader_bytes += block->size + take_indirect_bytes(block);
     }
 }
 
@@ -280,8 +294,7 @@ static void gather_lost(struct placed_block placed, void *unused)
     search.leader_bytes = 0;
     scan_block(placed);
     scan_pending();
-    if (search.leader_bytes)
-        map_put(&search.indirect_bytes, (uint64_t)placed.block, search.leader_bytes);
+    set_indirect_bytes(placed.block, search.leader_bytes);
 }
 
 static void give_verdict(struct placed_block placed, void *unused)
@@ -301,8 +314,7 @@ static void give_verdict(struct placed_block placed, void *unused)
                                   .size = block->size,
                                   .kind = kinds[MIN(mark, REACHABLE)],
                                   .heuristic = mark >= BY_HEURISTIC ? mark - BY_HEURISTIC : HEURISTIC_COUNT,
-                                  .indirect_bytes =
-                                      mark == LEADER ? map_get(&search.indirect_bytes, (uint64_t)block) : 0});
+                                  .indirect_bytes = take_indirect_bytes(block)});
 }
 
 static void mark_blocks(void)
