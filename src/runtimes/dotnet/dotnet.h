@@ -1,3 +1,4 @@
+/* .NET, through a profiler that vigil loads into it. */
 #pragma once
 
 #include "runtimes/runtime.h"

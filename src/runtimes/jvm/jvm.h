@@ -1,3 +1,4 @@
+/* HotSpot: its frames from its own tables, and its collections through JVMTI. */
 #pragma once
 
 #include "runtimes/runtime.h"

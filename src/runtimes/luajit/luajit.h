@@ -1,3 +1,4 @@
+/* LuaJIT: the frames of its interpreter and of its traces. */
 #pragma once
 
 #include "runtimes/runtime.h"

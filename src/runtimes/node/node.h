@@ -1,3 +1,4 @@
+/* Node.js, through V8's code events. */
 #pragma once
 
 #include "runtimes/runtime.h"
