@@ -140,16 +140,23 @@ bool threads_are_stopped(void)
     return (stopper & ~SHARERS_MAY_RUN) == task.thread.id;
 }
 
-void threads_stop(void)
+bool threads_try_stop(void)
 {
     if (!threads_are_stopped()) {
-        for (uint32_t none = 0; !atomic_compare_exchange_strong(&stopper, &none, task.thread.id); none = 0)
-            task_enter();
+        if (!atomic_compare_exchange_strong(&stopper, &(uint32_t){0}, task.thread.id))
+            return false;
         stop_count++;
         for (uint32_t seen; seen = progress, kick_running_threads();)
             futex_wait(&progress, seen);
     }
     stop_depth++;
+    return true;
+}
+
+void threads_stop(void)
+{
+    while (!threads_try_stop())
+        task_enter();
 }
 
 void threads_resume(void)

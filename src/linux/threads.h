@@ -23,6 +23,8 @@ extern PER_THREAD struct thread *current_thread;
  * exact and no lock held. They stay so until threads_resume, and notice nothing. Pairs may nest. Call these
  * from a hook, with no lock held. */
 void threads_stop(void);
+/* Fails if another thread is stopping them. The caller is thus never stopped itself, and the cache stays. */
+bool threads_try_stop(void);
 void threads_resume(void);
 /* Whether the caller has stopped the others. */
 bool threads_are_stopped(void);

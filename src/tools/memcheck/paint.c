@@ -10,6 +10,7 @@
 #include "base/descriptors.h"
 #include "base/lock.h"
 #include "base/options.h"
+#include "linux/threads.h"
 
 enum {
     FRESH_PAGES_FROM = 64 << 10, /* from this length on, a new mapping beats reading the old one */
@@ -285,16 +286,25 @@ static bool map_huge_zeroes(uint8_t *page)
     return true;
 }
 
-void paint_follow_fill(guest_addr address)
+static void replace_around_fill(guest_addr address, uint8_t *behind, uint8_t *ahead)
 {
-    uint8_t *page = (uint8_t *)align_down((uintptr_t)shadow_of(address), HUGE_PAGE_BYTES);
-    uint8_t *behind = page - HUGE_PAGE_BYTES, *ahead = page + HUGE_PAGE_BYTES;
     if (!is_huge_page_of(behind, SHADOW_DEFINED) || !map_huge_zeroes(behind) || address < DENSE_ARENA_END ||
         address >= GUEST_END - 2 * HUGE_PAGE_BYTES || !is_huge_page_of(ahead, SHADOW_UNDEFINED) ||
         !map_huge_zeroes(ahead))
         return;
     memset(ahead, SHADOW_UNDEFINED, HUGE_PAGE_BYTES);
     madvise(guest_pointer(align_down(address, HUGE_PAGE_BYTES)), HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+}
+
+void paint_follow_fill(guest_addr address)
+{
+    uint8_t *page = (uint8_t *)align_down((uintptr_t)shadow_of(address), HUGE_PAGE_BYTES);
+    uint8_t *behind = page - HUGE_PAGE_BYTES;
+    /* Another thread's store could fall between the look at a page and its replacement. */
+    if (first_other_byte(behind, PAGE_BYTES, SHADOW_DEFINED) < PAGE_BYTES || page[-1] || !threads_try_stop())
+        return;
+    replace_around_fill(address, behind, page + HUGE_PAGE_BYTES);
+    threads_resume();
 }
 
 void paint_origins(guest_addr start, size_t length, origin_id origin)

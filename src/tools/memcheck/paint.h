@@ -15,7 +15,7 @@ void paint_origins(guest_addr start, size_t length, origin_id origin);
 void paint_move_pages(guest_addr to, guest_addr from, size_t length);
 
 /* For a fill of fresh heap memory that has got as far as this address: gives back the huge page of shadow
- * behind it if that is all 0, and then readies huge pages ahead. No other thread may be running. */
+ * behind it if that is all 0, and then readies huge pages ahead. It may stop the other threads. */
 void paint_follow_fill(guest_addr address);
 
 /* The offset of the first byte that is not `value`, or `length`. */

@@ -55,7 +55,7 @@ static void reclaim_shadow(const struct x86_insn *insn)
 {
     guest_addr address = x86_effective_address(insn, &vcpu.cpu);
     if (address % HUGE_PAGE_BYTES < VECTOR_BYTES && address > ARENA_START + 2 * HUGE_PAGE_BYTES &&
-        address < GUEST_END && *shadow_of(address) == SHADOW_UNDEFINED && threads_count() == 1)
+        address < GUEST_END && *shadow_of(address) == SHADOW_UNDEFINED)
         paint_follow_fill(address);
 }
 
