@@ -76,7 +76,8 @@ static uint64_t signature_of(const code_list *codes)
 {
     uint64_t sum = 0;
     for (size_t i = 0; i < codes->count; i++)
-        sum += hash_word((uint64_t)codes->items[i]);
+        sum += hash_word(hash_word((uint64_t)codes->items[i] ^ codes->items[i]->start) ^
+                         (uint64_t)codes->items[i]->place);
     for (size_t i = 0; i < frame_sizes.capacity; i++)
         if (frame_sizes.slots[i].key)
             sum += hash_word(hash_word(frame_sizes.slots[i].key) + frame_sizes.slots[i].value);

@@ -40,7 +40,8 @@ struct kept_place {
 _Atomic uint64_t generated_epoch;
 static struct bucket *_Atomic *_Atomic regions;
 static ARRAY(size_t) used_regions;
-static struct map strings, places; /* by hash; equal hashes take the keys that follow */
+static ARRAY(struct range *) newly_retired; /* named ones */
+static struct map strings, places;          /* by hash; equal hashes take the keys that follow */
 static ARRAY(struct kept_place *) numbered_places;
 
 /* --- Places. --- */
@@ -140,6 +141,35 @@ static void retire(struct range *range)
         bucket->next_generation = MAX(bucket->next_generation, range->generation + 1);
     }
     generated_epoch += range->is_referenced;
+    if (range->code.place)
+        ARRAY_PUSH(&newly_retired, range);
+}
+
+static void free_retired(struct range *range)
+{
+    FOR_EACH_BUCKET (at, range->code.start, range->code.start + range->code.size) {
+        struct link **place = &bucket_at(at)->retired;
+        while ((*place)->range != range)
+            place = &(*place)->next_retired;
+        struct link *link = *place;
+        *place = link->next_retired;
+        free(link);
+    }
+    free(range);
+}
+
+void generated_reclaim(void)
+{
+    symbols_lock();
+    while (newly_retired.count) { /* the newest lead their buckets */
+        struct range *range = newly_retired.items[--newly_retired.count];
+        if (range->code.release)
+            range->code.release(range->code.data);
+        range->code.data = NULL;
+        if (!range->is_referenced)
+            free_retired(range);
+    }
+    symbols_unlock();
 }
 
 static void retire_within(guest_addr start, guest_addr end, bool named)

@@ -1,6 +1,7 @@
 /* The JIT code map: names, lines and roles for code that no ELF file describes. A range here overrides any
- * object that it lies in. Any thread may call; looking an address up takes no lock. Nothing is ever freed, so
- * a recorded stack keeps its names after the code is gone and its addresses are reused. */
+ * object that it lies in. Any thread may call; looking an address up takes no lock. A range is kept for good
+ * once symbols_ref has been asked about it, so a recorded stack keeps its names after the code is gone and
+ * its addresses are reused. */
 #pragma once
 
 #include "symbols/symbols.h"
@@ -50,6 +51,9 @@ struct generated_code {
     const struct source_place *place;
     const struct code_line *lines; /* by rising offset; copied */
     size_t line_count;
+    /* The runtime's own. It goes to `release` once a named range is retired and no thread can be in it. */
+    void *data;
+    void (*release)(void *data);
 };
 
 /* Enters the range, retires the named ones that overlap it, and hides those parts of the others. Stacks
@@ -57,6 +61,8 @@ struct generated_code {
 void generated_add(const struct generated_code *code);
 /* Retires the ranges that overlap this one. The core does so for whatever the guest unmaps. */
 void generated_remove(guest_addr start, size_t length);
+/* Frees what can be freed of the retired ranges. All other threads must be stopped. */
+void generated_reclaim(void);
 
 /* Notes executable memory that holds no object. What has no name there is shown by its place in it. */
 void generated_note_region(guest_addr start, size_t length);

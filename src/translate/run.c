@@ -10,6 +10,7 @@
 
 #include "base/log.h"
 #include "base/options.h"
+#include "symbols/generated.h"
 #include "translate/calls.h"
 #include "translate/debug.h"
 #include "translate/replace.h"
@@ -68,6 +69,7 @@ void translate_flush(void)
         return;
     stats.flushes++;
     calls_outlast(reset);
+    generated_reclaim();
     traces_note_unload();
 }
 

@@ -1,4 +1,5 @@
 /* The JIT code map. */
+#include <malloc.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -36,6 +37,37 @@ static void a_reference_outlives_its_code(void **state)
     assert_string_equal(name_of(new), "new");
     assert_int_equal(symbols_role(new), ROLE_STUB);
     assert_null(name_of(symbols_ref(0x10800)));
+}
+
+static void count_release(void *count)
+{
+    ++*(int *)count;
+}
+
+static void dead_code_costs_no_memory_unless_it_is_referenced(void **state)
+{
+    (void)state;
+    enum { ROUNDS = 10, RANGES = 1000 };
+    int released = 0;
+    struct generated_code code = {.start = 0x40000,
+                                  .size = 0x900,
+                                  .place = named("first"),
+                                  .data = &released,
+                                  .release = count_release};
+    generated_add(&code);
+    code_ref first = symbols_ref(0x40800);
+    code.place = named("later");
+    size_t settled = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        for (int i = 0; i < RANGES; i++)
+            generated_add(&code);
+        generated_reclaim();
+        settled = settled ? settled : mallinfo2().uordblks;
+    }
+    assert_int_equal(released, ROUNDS * RANGES);
+    assert_true(mallinfo2().uordblks < settled + RANGES * sizeof code);
+    assert_string_equal(name_of(first), "first");
+    assert_string_equal(name_of(symbols_ref(0x40800)), "later");
 }
 
 static void lines_lead_to_inlined_frames(void **state)
@@ -76,6 +108,7 @@ static void a_role_shows_between_named_ranges(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_reference_outlives_its_code),
+                                       cmocka_unit_test(dead_code_costs_no_memory_unless_it_is_referenced),
                                        cmocka_unit_test(lines_lead_to_inlined_frames),
                                        cmocka_unit_test(a_role_shows_between_named_ranges)};
     return cmocka_run_group_tests(tests, NULL, NULL);

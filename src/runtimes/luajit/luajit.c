@@ -42,7 +42,7 @@ struct recording {
     ARRAY(struct foreign_call) calls;
 };
 
-/* A trace's entry in the JIT code map is the key to the rest. */
+/* The data of a trace's entry in the JIT code map. */
 struct trace {
     guest_addr start_pc;
     struct recording *recording; /* may be NULL */
@@ -50,17 +50,8 @@ struct trace {
 };
 
 DEFINE_LOCK(lock, RANK_LEAF)
-static struct map recordings; /* by recording_key */
-static struct map traces;
+static struct map recordings;   /* by recording_key */
 static struct object *own_file; /* unless LuaJIT is linked into a program */
-
-static uint64_t locked_get(const struct map *map, uint64_t key)
-{
-    lock_take(&lock);
-    uint64_t value = map_get(map, key);
-    lock_release(&lock);
-    return value;
-}
 
 /* --- Finding things. --- */
 
@@ -169,6 +160,16 @@ static void match_calls(struct trace *trace, guest_addr start, size_t size)
     }
 }
 
+static void free_trace(void *data)
+{
+    struct trace *trace = data;
+    if (trace->recording)
+        free(trace->recording->calls.items);
+    free(trace->recording);
+    map_clear(&trace->calls);
+    free(trace);
+}
+
 static void code_reached(guest_addr pc)
 {
     struct machine_frame machine = generated_at(pc) ? (struct machine_frame){0} : running_machine();
@@ -186,7 +187,6 @@ static void code_reached(guest_addr pc)
     place.function = name;
     code.place = place_intern(place);
     free(name);
-    generated_add(&code);
 
     uint64_t key = recording_key(machine.state, found);
     lock_take(&lock);
@@ -198,9 +198,9 @@ static void code_reached(guest_addr pc)
     lock_release(&lock);
     if (trace->recording)
         match_calls(trace, code.start, code.size);
-    lock_take(&lock);
-    map_put(&traces, code.start, (uint64_t)trace);
-    lock_release(&lock);
+    code.data = trace;
+    code.release = free_trace;
+    generated_add(&code);
 }
 
 /* --- Stacks. --- */
@@ -220,7 +220,7 @@ static bool interpreted_frames(struct interpreter_walk *walk)
         return own_file && object_of(walk->pc) == own_file && walk->start != walk->thread->cpu.gpr[RSP] &&
                !options.show_runtime;
     }
-    const struct trace *trace = code ? (const struct trace *)locked_get(&traces, code->start) : NULL;
+    const struct trace *trace = code && code->release == free_trace ? code->data : NULL;
     struct lua_frame frames[MOST_FRAMES];
     size_t count = lua_frames(machine, trace ? trace->start_pc : 0, frames, MIN(walk->room, MOST_FRAMES));
     const struct foreign_call *call =

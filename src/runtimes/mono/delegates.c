@@ -65,7 +65,7 @@ guest_addr delegates_note_thunk(guest_addr thunk)
     bool is_still_passing = passing.delegate && trace_frame_holding(&vcpu, passing.sp, &frame) &&
                             frame.end == passing.sp + sizeof(guest_addr) &&
                             generated_at(frame.pc) == generated_at(passing.marshaller);
-    passing.thunk = generated_at(thunk);
+    passing.thunk = generated_of(symbols_ref(thunk)); /* which keeps it */
     return is_still_passing && passing.thunk ? passing.delegate : 0;
 }
 
