@@ -61,10 +61,32 @@
       <frame><obj>heap_rep_movs</obj><fn>main</fn><file>heap_rep_movs.c</file><line>15</line></frame>
     </stack>
   </error>
+  <error>
+    <unique>0x4</unique>
+    <tid>1</tid>
+    <kind>UninitCondition</kind>
+    <what>Conditional jump or move depends on uninitialised value(s)</what>
+    <stack>
+      <frame><obj>heap_rep_movs</obj><fn>main</fn><file>heap_rep_movs.c</file><line>29</line></frame>
+    </stack>
+  </error>
+  <error>
+    <unique>0x5</unique>
+    <tid>1</tid>
+    <kind>InvalidWrite</kind>
+    <what>Invalid write of size 8</what>
+    <stack>
+      <frame><obj>heap_rep_movs</obj><fn>main</fn><file>heap_rep_movs.c</file><line>31</line></frame>
+    </stack>
+    <auxwhat>Address 0x? is on thread 1's stack</auxwhat>
+    <auxwhat>? bytes below stack pointer</auxwhat>
+  </error>
   <status>
     <state>FINISHED</state>
   </status>
   <errorcounts>
+    <pair><count>4</count><unique>0x5</unique></pair>
+    <pair><count>1</count><unique>0x4</unique></pair>
     <pair><count>1</count><unique>0x3</unique></pair>
     <pair><count>1</count><unique>0x2</unique></pair>
     <pair><count>1</count><unique>0x1</unique></pair>
