@@ -19,6 +19,7 @@ enum correction {
     READS_AL = 1 << 10,
     IGNORES_IMPLICIT = 1 << 11, /* the implicit registers are only written */
     LOWEST_ELEMENT = 1 << 12,   /* of every vector register that is read */
+    WRITES_PAIR = 1 << 13,      /* operand 0 stands for an even register and the next one */
 };
 
 #define M(name) [ZYDIS_MNEMONIC_##name]
@@ -57,6 +58,8 @@ static const uint16_t corrections[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
     M(XSAVE64) = IGNORES_DESTINATION,
     M(XSAVEOPT) = IGNORES_DESTINATION,
     M(XSAVEOPT64) = IGNORES_DESTINATION,
+    M(VP2INTERSECTD) = WRITES_PAIR,
+    M(VP2INTERSECTQ) = WRITES_PAIR,
     M(XLAT) = READS_AL,
     M(SYSCALL) = IGNORES_IMPLICIT,
 
@@ -295,6 +298,11 @@ static void describe_operands(const struct zydis_insn *decoded, struct x86_form 
     for (const ZydisDecodedOperand *source = decoded->operands; source < end; source++)
         if (source->type == ZYDIS_OPERAND_TYPE_MEMORY)
             describe_memory_use(decoded, source, form);
+    if (corrections[form->mnemonic] & WRITES_PAIR) {
+        struct x86_operand *other = &form->operands[form->operand_count++];
+        *other = form->operands[0];
+        other->reg ^= 1;
+    }
 
     for (int i = 0; i < form->operand_count; i++) {
         const struct x86_operand *operand = &form->operands[i];

@@ -72,7 +72,7 @@ static void run(struct code code)
         } else if (insn.form->flow != FLOW_PLAIN) {
             return;
         } else if (effects->masks_written && insn.form->operands[1].kind == OPERAND_GPR) {
-            vcpu.cpu.mask[insn.form->operands[0].reg] = values.gpr[insn.form->operands[1].reg];
+            values.mask[insn.form->operands[0].reg] = values.gpr[insn.form->operands[1].reg];
         } else if (insn.form->encoding != ENCODING_EVEX && !effects->masks_read && !effects->masks_written) {
             place_for_cpu(&insn);
             assert_true(run_on_cpu(&values));
@@ -320,8 +320,8 @@ static void check_evex_form(const struct x86_insn *insn)
 {
     reset();
     values.gpr[RDI] = DATA + 256;
+    values.mask[1] = 0x55;
     set_values(&values);
-    vcpu.cpu.mask[1] = 0x55;
     step_instruction(insn);
     if (error_count())
         fail_msg("%s is reported", ZydisMnemonicGetString(insn->form->mnemonic));

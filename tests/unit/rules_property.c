@@ -28,7 +28,8 @@ static unsigned below(unsigned bound)
 
 /* --- Instructions. --- */
 
-enum { LEGACY_OPCODES = 4 * 4 * 256, VEX_OPCODES = 3 * 4 * 256 };
+/* Each opcode map has 256 opcodes under each of four prefixes. */
+enum { MAP_OPCODES = 4 * 256, FIRST_VEX_MAP = 4, FIRST_EVEX_MAP = 7, MAP_COUNT = 13 };
 
 static bool random_instruction(unsigned number, struct x86_insn *insn)
 {
@@ -36,12 +37,20 @@ static bool random_instruction(unsigned number, struct x86_insn *insn)
     uint8_t bytes[32], *at = bytes;
     for (size_t i = 0; i < sizeof bytes; i++)
         bytes[i] = below(2) ? random_word() : below(34);
-    unsigned opcode = number % 256, prefix = number / 256 % 4, map = number / 1024;
+    unsigned opcode = number % 256, prefix = number / 256 % 4, map = number / MAP_OPCODES;
     if (!below(16))
         *at++ = 0x67;
-    if (map >= 4) {
+    if (map >= FIRST_EVEX_MAP) {
+        enum { ZEROING = 0x80, BROADCAST = 0x10, LOW_REGISTERS = 8 };
+        bool has_third = below(2);
+        *at++ = 0x62;
+        *at++ = (below(2) ? 15 : below(16)) << 4 | (map - FIRST_EVEX_MAP + 1);
+        *at++ = (random_word() & 0x80) | (has_third ? below(16) : 15) << 3 | 4 | prefix;
+        *at++ = (below(4) ? 0 : ZEROING) | below(3) << 5 | (below(4) ? 0 : BROADCAST) |
+                (has_third && below(2) ? 0 : LOW_REGISTERS) | (below(2) ? below(MASK_COUNT) : 0);
+    } else if (map >= FIRST_VEX_MAP) {
         *at++ = 0xc4;
-        *at++ = (below(2) ? 7 : below(8)) << 5 | (map - 3);
+        *at++ = (below(2) ? 7 : below(8)) << 5 | (map - FIRST_VEX_MAP + 1);
         *at++ = (random_word() & 0x84) | (below(2) ? 15 : below(16)) << 3 | prefix;
     } else {
         if (prefix)
@@ -66,7 +75,7 @@ static bool is_testable(const struct x86_insn *insn, const struct zydis_insn *de
     static const char *const extensions =
         " BASE LONGMODE X87 MMX SSE SSE2 SSE3 SSSE3 SSE4 SSE4A AVX AVX2 AVX2GATHER "
         "FMA F16C BMI1 BMI2 LZCNT MOVBE ADOX_ADCX AES AVXAES VAES PCLMULQDQ "
-        "VPCLMULQDQ SHA ";
+        "VPCLMULQDQ SHA GFNI AVX_VNNI AVX512VEX AVX512EVEX ";
     static const char *const excluded = " ldmxcsr vldmxcsr fldcw fldenv fnstenv popf popfq int int1 int3 ";
     const struct x86_form *form = insn->form;
     char word[32];
@@ -142,6 +151,11 @@ static void random_worlds(const struct x86_insn *insn, struct world *values, str
         ((uint64_t *)values)[i] = random_value(common);
         ((uint64_t *)undefined)[i] = random_undefined(sparseness);
     }
+    for (unsigned reg = 0; reg < VECTOR_COUNT && cpu_vector_bytes < VECTOR_BYTES; reg++) {
+        unsigned present = reg < vector_register_count() ? cpu_vector_bytes : 0;
+        memset(values->vector[reg] + present, 0, VECTOR_BYTES - present);
+        memset(undefined->vector[reg] + present, 0, VECTOR_BYTES - present);
+    }
     values->flags = random_word() & (STATUS_FLAGS | FLAG_DF);
     undefined->flags = below(3) ? 0 : random_word() & STATUS_FLAGS;
     values->gpr[RSP] = STACK;
@@ -187,9 +201,9 @@ static bool aim(const struct x86_insn *insn, struct world *values, struct world 
     if (!plan->accesses_memory)
         return true;
     if (address->vector_index) {
-        memset(undefined->vector[address->index], 0, 32);
-        memset(values->vector[address->index], 0, 32);
-        for (int at = 0; at < 32; at += form->opcode & 1 ? 8 : 4)
+        memset(undefined->vector[address->index], 0, VECTOR_BYTES);
+        memset(values->vector[address->index], 0, VECTOR_BYTES);
+        for (unsigned at = 0; at < cpu_vector_bytes; at += form->opcode & 1 ? 8 : 4)
             values->vector[address->index][at] = below(16);
     } else {
         pin(values, undefined, address->index, below(4) * 32);
@@ -219,18 +233,22 @@ static void listed_bits(const struct x86_insn *insn, const struct world *values,
     bits->gpr[RSP] = ~0UL;
     bits->flags = (written ? effects->flags_written : effects->flags_read) | FLAG_DF;
     for (int i = 0; i < effects->vector_count; i++)
-        for (int lane = 0; lane < 8; lane++)
+        for (int lane = 0; lane < LANE_COUNT; lane++)
             if ((written ? effects->vectors[i].lanes_written : effects->vectors[i].lanes_read) >> lane & 1)
                 memset(bits->vector[effects->vectors[i].reg] + lane * LANE_BYTES, 0xff, LANE_BYTES);
     for (int reg = 0; written && effects->clears_uppers && reg < 16; reg++)
-        memset(bits->vector[reg] + 16, 0xff, 16);
+        memset(bits->vector[reg] + 16, 0xff, VECTOR_BYTES - 16);
+    for (int reg = 0; reg < MASK_COUNT; reg++)
+        bits->mask[reg] = all_if((written ? effects->masks_written : effects->masks_read) >> reg & 1);
     if (effects->uses_x87) {
         memset(bits->x87, 0xff, sizeof bits->x87);
         bits->x87_status = ~0UL;
     }
     struct cpu cpu = {0};
     memcpy(cpu.gpr, values->gpr, sizeof cpu.gpr);
-    if (written ? effects->writes_memory : effects->reads_memory)
+    if (insn->form->address.vector_index && written == effects->writes_memory)
+        memset(bits->memory, 0xff, DATA_BYTES);
+    else if (written ? effects->writes_memory : effects->reads_memory)
         memset(bits->memory + (x86_effective_address(insn, &cpu) - DATA), 0xff, effects->memory_bytes);
     enum rule rule = plan_of(insn)->row.rule;
     unsigned slot = insn->form->operand_bytes;
@@ -250,10 +268,13 @@ static void complain(const struct x86_insn *insn, const char *fault, size_t word
     static const struct {
         const char *name;
         size_t offset, unit;
-    } parts[] = {
-        {"memory", offsetof(struct world, memory), 8},  {"x87", offsetof(struct world, x87), 16},
-        {"vector", offsetof(struct world, vector), 32}, {"x87 status", offsetof(struct world, x87_status), 8},
-        {"flags", offsetof(struct world, flags), 8},    {"gpr", 0, 8}};
+    } parts[] = {{"memory", offsetof(struct world, memory), 8},
+                 {"x87", offsetof(struct world, x87), 16},
+                 {"vector", offsetof(struct world, vector), VECTOR_BYTES},
+                 {"mask", offsetof(struct world, mask), 8},
+                 {"x87 status", offsetof(struct world, x87_status), 8},
+                 {"flags", offsetof(struct world, flags), 8},
+                 {"gpr", 0, 8}};
     failures++;
     if (failed_before[insn->form->mnemonic])
         return;
@@ -337,8 +358,7 @@ static void check_trial(const struct x86_insn *insn, const struct world *values,
     struct world tried = *outputs;
     memcpy(tried.gpr, trial.cpu.gpr, sizeof tried.gpr);
     tried.flags = trial.cpu.rflags & ~open_flags;
-    for (int reg = 0; reg < 16; reg++)
-        memcpy(tried.vector[reg], trial.cpu.vector[reg], sizeof tried.vector[reg]);
+    memcpy(tried.vector, trial.cpu.vector, vector_register_count() * sizeof tried.vector[0]);
     memcpy(tried.memory, values->memory, DATA_BYTES);
     trial_overlay(&trial, DATA, DATA_BYTES, tried.memory, true);
     for (size_t i = 0; i < WORLD_WORDS; i++)
@@ -398,11 +418,14 @@ static void rules_agree_with_the_cpu(void **state)
     catch_traps();
     static bool covered[ZYDIS_MNEMONIC_MAX_VALUE + 1];
     long cases = 0, mnemonics = 0;
-    for (long i = 0; i < rounds * (LEGACY_OPCODES + VEX_OPCODES); i++) {
-        unsigned number = i % (LEGACY_OPCODES + VEX_OPCODES);
+    bool has_evex = cpu_vector_bytes == VECTOR_BYTES;
+    unsigned opcodes = (has_evex ? MAP_COUNT : FIRST_EVEX_MAP) * MAP_OPCODES;
+    for (long i = 0; i < rounds * opcodes; i++) {
+        unsigned number = i % opcodes;
         /* These opcodes stand for many instructions each. */
-        bool is_group = number < 1024 && (number % 256 >= 0xc0 || (number % 256 & 0xfc) == 0x80);
-        for (int variant = 0; variant < (is_group ? 8 : 2); variant++) {
+        bool is_group = number < MAP_OPCODES && (number % 256 >= 0xc0 || (number % 256 & 0xfc) == 0x80);
+        for (int variant = 0; variant < (is_group || number >= FIRST_EVEX_MAP * MAP_OPCODES ? 8 : 2);
+             variant++) {
             struct x86_insn insn;
             struct zydis_insn decoded;
             if (!random_instruction(number, &insn) ||
@@ -420,7 +443,7 @@ static void rules_agree_with_the_cpu(void **state)
     }
     print_message("%ld cases of %ld instructions\n", cases, mnemonics);
     assert_int_equal(failures, 0);
-    assert_true(mnemonics > 700);
+    assert_true(mnemonics > (has_evex ? 1000 : 700));
 }
 
 int main(int argc, char **argv)

@@ -24,8 +24,8 @@ enum { DATA = 0x20000000, DATA_BYTES = 512, CODE = DATA + 0x10000, STACK = DATA 
 
 /* The values of a guest's state, or its undefined bits. */
 struct world {
-    uint64_t gpr[GPR_COUNT], flags, x87_status;
-    uint8_t vector[16][32];
+    uint64_t gpr[GPR_COUNT], flags, x87_status, mask[MASK_COUNT];
+    uint8_t vector[VECTOR_COUNT][VECTOR_BYTES];
     uint8_t x87[8][16]; /* by physical register */
     uint8_t memory[DATA_BYTES];
 };
@@ -95,11 +95,23 @@ static sigjmp_buf trapped;
 void rig_enter(void), rig_leave(void);
 __asm__(
     ".text\n"
+    ".macro rig_move op, place, register, store\n"
+    ".if \\store\n \\op %\\register, rig_world+\\place(%rip)\n"
+    ".else\n \\op rig_world+\\place(%rip), %\\register\n .endif\n"
+    ".endm\n"
+    ".macro rig_vectors store\n"
+    ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n rig_move vmovdqu, 208+64*\\n, ymm\\n, \\store\n .endr\n"
+    "cmpl $64, cpu_vector_bytes(%rip)\n jne 1f\n"
+    ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
+    "rig_move vmovups, 208+64*\\n, zmm\\n, \\store\n .endr\n"
+    ".irp n, 0,1,2,3,4,5,6,7\n rig_move kmovq, 144+8*\\n, k\\n, \\store\n .endr\n"
+    "1:\n"
+    ".endm\n"
     "rig_enter:\n"
     ".irp r, rbx, rbp, r12, r13, r14, r15\n push %\\r\n .endr\n"
     "mov %rsp, rig_saved_sp(%rip)\n"
     "fxrstor64 rig_x87(%rip)\n"
-    ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n vmovdqu rig_world+144+32*\\n(%rip), %ymm\\n\n .endr\n"
+    "rig_vectors 0\n"
     "push rig_world+128(%rip)\n popf\n"
     ".set at, 0\n"
     ".irp r, rax,rcx,rdx,rbx,rsp,rbp,rsi,rdi,r8,r9,r10,r11,r12,r13,r14,r15\n"
@@ -111,11 +123,11 @@ __asm__(
     "mov %\\r, rig_world+at(%rip)\n .set at, at+8\n .endr\n"
     "mov rig_saved_sp(%rip), %rsp\n"
     "pushf\n pop rig_world+128(%rip)\n cld\n"
-    ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n vmovdqu %ymm\\n, rig_world+144+32*\\n(%rip)\n .endr\n"
+    "rig_vectors 1\n"
     "fxsave64 rig_x87(%rip)\n fninit\n vzeroupper\n"
     ".irp r, r15, r14, r13, r12, rbp, rbx\n pop %\\r\n .endr\n"
     "ret\n");
-_Static_assert(offsetof(struct world, flags) == 128 && offsetof(struct world, vector) == 144,
+_Static_assert(offsetof(struct world, flags) == 128 && offsetof(struct world, vector) == 208,
                "see rig_enter");
 
 static inline void fill_x87_image(const struct world *values)
@@ -160,8 +172,8 @@ static inline void set_values(const struct world *values)
 {
     memcpy(vcpu.cpu.gpr, values->gpr, sizeof values->gpr);
     vcpu.cpu.rflags = values->flags;
-    for (int reg = 0; reg < 16; reg++)
-        memcpy(vcpu.cpu.vector[reg], values->vector[reg], sizeof values->vector[reg]);
+    memcpy(vcpu.cpu.mask, values->mask, sizeof values->mask);
+    memcpy(vcpu.cpu.vector, values->vector, sizeof values->vector);
     memcpy(guest_pointer(DATA), values->memory, DATA_BYTES);
     fill_x87_image(values);
 }
@@ -173,12 +185,13 @@ static inline void set_undefined(const struct world *undefined)
     memset(shadow->vector, 0x5a, sizeof shadow->vector); /* stale bits must not be seen */
     memcpy(shadow->gpr, undefined->gpr, sizeof undefined->gpr);
     shadow->flags = undefined->flags;
-    for (int reg = 0; reg < 16; reg++) {
+    memcpy(shadow->mask, undefined->mask, sizeof undefined->mask);
+    for (int reg = 0; reg < VECTOR_COUNT; reg++) {
         for (size_t at = 0; at < sizeof undefined->vector[reg]; at += LANE_BYTES) {
             if (*(const uint32_t *)(undefined->vector[reg] + at)) {
                 memcpy(shadow->vector[reg] + at, undefined->vector[reg] + at, LANE_BYTES);
                 shadow->lane_tracked[reg][at / LANE_BYTES] = 0xff;
-                shadow->uppers_tracked |= at >= 16;
+                shadow->uppers_tracked |= at >= 16 && reg < 16;
             }
         }
     }
@@ -195,7 +208,8 @@ static inline void get_undefined_world(struct world *undefined)
     const struct register_shadow *shadow = &register_shadow;
     memcpy(undefined->gpr, shadow->gpr, sizeof undefined->gpr);
     undefined->flags = shadow->flags;
-    for (int reg = 0; reg < 16; reg++)
+    memcpy(undefined->mask, shadow->mask, sizeof undefined->mask);
+    for (int reg = 0; reg < VECTOR_COUNT; reg++)
         for (size_t at = 0; at < sizeof undefined->vector[reg]; at++)
             undefined->vector[reg][at] = shadow->vector[reg][at] & shadow->lane_tracked[reg][at / LANE_BYTES];
     memcpy(undefined->x87, shadow->x87, sizeof shadow->x87);

@@ -222,8 +222,10 @@ static void blend(struct step *step, const struct vector_inputs *in, union wide 
         struct bits choice =
             by_mask ? bits_mask(mask, 1UL << i) : bits_mask(source_element(in, 2, i, size), sign_bit(size));
         struct bits no = step->form->zeroing ? known(0) : source_element(in, 0, i, size);
-        set_element(result, i, size,
-                    bits_blend(any_set(choice), source_element(in, 1, i, size), no).undefined);
+        struct bits yes = source_element(in, 1, i, size);
+        /* Memory that is masked off has not been read. */
+        yes.undefined |= all_if(by_mask && step->plan->accesses_memory && !choice.value);
+        set_element(result, i, size, bits_blend(any_set(choice), yes, no).undefined);
     }
 }
 
@@ -280,7 +282,7 @@ static void scalar(const struct step *step, const struct vector_inputs *in, unio
                    ? any_source_undefined(in, 0, row.element)
                    : any_undefined(&in->undefined[in->count - 1], 0,
                                    last->kind == OPERAND_VECTOR ? last->element : last->size);
-    *result = in->undefined[0];
+    *result = in->undefined[row.traits & KEEPS_SECOND ? 1 : 0];
     set_element(result, 0, row.element, all_if(any));
 }
 

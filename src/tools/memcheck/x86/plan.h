@@ -138,6 +138,7 @@ enum trait {
     POPS_TWICE = 1 << 6,
     SETS_CONDITIONS = 1 << 7, /* C0, C2 and C3 */
     SUMMARISES = 1 << 8,      /* tells scalar code what a search through a vector found */
+    KEEPS_SECOND = 1 << 9,    /* the elements that pass through are the second source's */
 };
 
 struct row {

@@ -50,7 +50,8 @@ static void mask_memory(struct step *step, struct masking *masking)
     enum operation operation = step->plan->row.operation;
     bool reorders =
         (operation >= OP_PERMUTE && operation < OP_COUNT_EACH && memory->size == form->vector_bytes) ||
-        operation == OP_COUNT_ALL || operation == OP_PACK;
+        operation == OP_COUNT_ALL || operation == OP_PACK || operation == OP_SCAN ||
+        (operation == OP_SMEAR && step->plan->row.element > masking->size);
     if (reorders && !form->broadcast)
         return;
     if (!form->broadcast && masking->count && memory->size >= masking->count * memory->element)
