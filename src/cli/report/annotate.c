@@ -126,9 +126,9 @@ void write_annotated_source(FILE *file, const struct call_view *view, const char
         return;
     }
     fputc('\n', file);
-    write_rule(file);
+    fputs(RULE, file);
     fprintf(file, "-- %s source: %s\n", is_chosen ? "User-annotated" : "Auto-annotated", path);
-    write_rule(file);
+    fputs(RULE, file);
     note_list notes = gather_notes(view->profile, path, is_chosen);
     if (notes.count) {
         write_event_names(file, view);

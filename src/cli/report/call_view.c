@@ -20,28 +20,16 @@ static size_t parse_events(const struct call_profile *profile, const char *optio
     }
     char *copy = list ? copy_string(list) : NULL;
     for (char *rest = copy; rest && count < MOST_EVENTS; count++) {
-        char *percent = strsep(&rest, ","), *name = trim(strsep(&percent, ":")), *end;
+        char *percent = strsep(&rest, ","), *name = trim(strsep(&percent, ":"));
         events[count] = 0;
         while (events[count] < profile->event_count && strcmp(profile->events[events[count]], name) != 0)
             events[count]++;
         if (events[count] == profile->event_count)
             errx(1, "--%s: %s has no event '%s'", option, profile->path, name);
-        thresholds[count] = percent ? strtod(percent, &end) : -1;
-        if (percent &&
-            (end == percent || end[*end == '%'] || !(thresholds[count] >= 0 && thresholds[count] <= 100)))
-            errx(1, "--%s needs a percentage from 0 to 100, not '%s'", option, percent);
+        thresholds[count] = percent ? parse_percent(option, percent) : -1;
     }
     free(copy);
     return count;
-}
-
-static const char *signed_number(int64_t value, const char *plus)
-{
-    return intern_format("%s%s",
-                         value < 0 ? "-"
-                         : value   ? plus
-                                   : "",
-                         WITH_COMMAS(value < 0 ? -(uint64_t)value : (uint64_t)value));
 }
 
 void call_view_settle(struct call_view *view, const struct call_profile *profile)
@@ -52,12 +40,8 @@ void call_view_settle(struct call_view *view, const struct call_profile *profile
         parse_events(profile, "sort", view->sort || view->is_cumulative ? view->sort : view->show,
                      view->sorted, view->thresholds);
     for (size_t i = 0; i < profile->event_count; i++)
-        view->widths[i] = (int)MAX(strlen(signed_number(profile->totals[i], "")), strlen(profile->events[i]));
-}
-
-void write_rule(FILE *file)
-{
-    fputs("--------------------------------------------------------------------------------\n", file);
+        view->widths[i] =
+            (int)MAX(strlen(signed_number(profile->totals[i], false)), strlen(profile->events[i]));
 }
 
 void write_event_names(FILE *file, const struct call_view *view)
@@ -67,15 +51,10 @@ void write_event_names(FILE *file, const struct call_view *view)
                 view->profile->events[*event]);
 }
 
-static double percent_of(int64_t part, int64_t whole)
-{
-    return whole ? 100 * (double)part / (double)whole : 0;
-}
-
 void write_costs(FILE *file, const struct call_view *view, const int64_t *cost)
 {
     for (const size_t *event = view->shown; event < view->shown + view->shown_count; event++) {
-        fprintf(file, "%*s", view->widths[*event], cost ? signed_number(cost[*event], "") : ".");
+        fprintf(file, "%*s", view->widths[*event], cost ? signed_number(cost[*event], false) : ".");
         double percent = cost ? percent_of(cost[*event], view->profile->totals[*event]) : 0;
         if (view->shows_percents && percent != 0)
             fprintf(file, " (%5.*f%%) ", percent < 99.995 ? 2 : 1, percent);
@@ -223,14 +202,14 @@ static void write_event_list(FILE *file, const char *label, const struct call_vi
 static void write_preamble(FILE *file, const struct call_view *view)
 {
     const struct call_profile *profile = view->profile;
-    write_rule(file);
+    fputs(RULE, file);
     fprintf(file, "Profile data file '%s'", profile->path);
     if (profile->creator)
         fprintf(file, " (creator: %s)", profile->creator);
     if (profile->parts > 1)
         fprintf(file, " and others: the sum of %zu parts", profile->parts);
     fputc('\n', file);
-    write_rule(file);
+    fputs(RULE, file);
     for (size_t i = 0; i < profile->descriptions.count; i++)
         fprintf(file, "%s\n", profile->descriptions.items[i]);
     fprintf(file, "Profiled target:  %s\n", profile->command ? profile->command : "(unknown)");
@@ -242,10 +221,10 @@ static void write_preamble(FILE *file, const struct call_view *view)
 static void write_heading(FILE *file, const struct call_view *view, const char *last)
 {
     fputc('\n', file);
-    write_rule(file);
+    fputs(RULE, file);
     write_event_names(file, view);
     fprintf(file, "%s\n", last);
-    write_rule(file);
+    fputs(RULE, file);
 }
 
 static void write_sources(FILE *file, const struct call_view *view, const entry_list *listed)
@@ -336,8 +315,8 @@ void write_call_difference(FILE *file, const struct call_view *view, const struc
             WIDTH, "after", WIDTH, "change");
     for (const size_t *event = view->shown; event < view->shown + view->shown_count; event++) {
         int64_t before = older->totals[*event], after = newer->totals[*event];
-        fprintf(file, "%-10s %*s %*s %*s", older->events[*event], WIDTH, signed_number(before, ""), WIDTH,
-                signed_number(after, ""), WIDTH, signed_number(after - before, "+"));
+        fprintf(file, "%-10s %*s %*s %*s", older->events[*event], WIDTH, signed_number(before, false), WIDTH,
+                signed_number(after, false), WIDTH, signed_number(after - before, true));
         fprintf(file, before ? "  %+.2f%%\n" : "\n", percent_of(after - before, before));
     }
     entry_list list = {0};
@@ -356,7 +335,7 @@ void write_call_difference(FILE *file, const struct call_view *view, const struc
                             : shown++ >= MOST_SHOWN))
             continue;
         for (const size_t *event = view->shown; event < view->shown + view->shown_count; event++)
-            fprintf(file, "%*s ", view->widths[*event] + 2, signed_number(entry->cost[*event], "+"));
+            fprintf(file, "%*s ", view->widths[*event] + 2, signed_number(entry->cost[*event], true));
         fprintf(file, " %s\n", function_label(entry->function));
     }
     if (shown > MOST_SHOWN)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/report/call_profile.h"
+#include "cli/report/figures.h"
 
 enum call_tree { TREE_NONE, TREE_CALLERS, TREE_CALLEES, TREE_BOTH };
 
@@ -26,7 +27,6 @@ struct call_view {
 /* Ends the run if the view names an event that the profile lacks. */
 void call_view_settle(struct call_view *view, const struct call_profile *profile);
 
-void write_rule(FILE *file);
 void write_event_names(FILE *file, const struct call_view *view);
 /* A column of dots if `cost` is NULL. */
 void write_costs(FILE *file, const struct call_view *view, const int64_t *cost);

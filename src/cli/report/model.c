@@ -32,11 +32,8 @@ const char *intern_string(const char *text)
 
 const char *intern_format(const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
     struct text text = {0};
-    text_vformat(&text, format, arguments);
-    va_end(arguments);
+    TEXT_FORMAT_REST(&text, format);
     const char *interned = intern(text.chars, text.length);
     text_free(&text);
     return interned;

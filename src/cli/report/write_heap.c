@@ -12,11 +12,6 @@ struct printer {
     bool is_difference;
 };
 
-static const char *signed_number(int64_t value, bool shows_plus)
-{
-    return intern_format("%s%s", value < 0 ? "-" : value && shows_plus ? "+" : "", WITH_COMMAS(labs(value)));
-}
-
 static void begin_row(const struct printer *printer, int64_t bytes, int indent)
 {
     fprintf(printer->file, "%15s %6.1f%%  %*s", signed_number(bytes, printer->is_difference),

@@ -4,28 +4,21 @@
 #include "cli/report/chart.h"
 #include "cli/report/write.h"
 
-#define RULE "--------------------------------------------------------------------------------\n"
-
 struct printer {
     FILE *file;
     double threshold, total;
     char stems[2 * TREE_DEPTH_LIMIT + 4]; /* two characters for each level */
 };
 
-static double percent_of(const struct printer *printer, int64_t bytes)
-{
-    return printer->total > 0 ? 100 * (double)bytes / printer->total : 0;
-}
-
 static bool is_significant(const struct printer *printer, const struct tree *tree)
 {
-    return percent_of(printer, tree->amount) >= printer->threshold;
+    return percent_of(tree->amount, printer->total) >= printer->threshold;
 }
 
 static void write_amount(const struct printer *printer, int depth, int64_t bytes)
 {
     fprintf(printer->file, "%.*s%s%05.2f%% (%sB) ", depth ? 2 * (depth - 1) : 0, printer->stems,
-            depth ? "->" : "", percent_of(printer, bytes), WITH_COMMAS(bytes));
+            depth ? "->" : "", percent_of(bytes, printer->total), WITH_COMMAS(bytes));
 }
 
 static void write_node(struct printer *printer, const struct tree *tree, int depth)
