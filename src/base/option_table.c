@@ -287,7 +287,7 @@ const struct option_row option_table[] = {
     CUSTOM("quiet", NULL, be_quieter, "print errors only", .short_name = "-q", DYNAMIC),
     CUSTOM("verbose", NULL, be_louder, "print more: options, objects, the list of errors", .short_name = "-v",
            DYNAMIC),
-    CUSTOM("command-line-only", "no|yes", NULL, "ignore VALGRIND_OPTS and .valgrindrc files [no]"),
+    SWITCH("command-line-only", command_line_only, "ignore VALGRIND_OPTS and .valgrindrc files"),
 
     HEADING("The process"),
     SWITCH("trace-children", trace_children, "check the programs that it executes too", DYNAMIC),

@@ -272,14 +272,13 @@ void options_parse(char **argv)
 {
     options.launcher = *argv ? *argv++ : "vigil";
     char **end = argv;
-    bool reads_defaults = true;
     for (; *end && **end == '-' && strcmp(*end, "--") != 0; end++)
         if (starts_with(*end, "--command-line-only="))
-            reads_defaults = strcmp(*end, "--command-line-only=yes") != 0;
+            options.command_line_only = strcmp(*end, "--command-line-only=yes") == 0;
     options.command = end + (*end && !strcmp(*end, "--"));
 
     argument_list list = {0};
-    if (reads_defaults)
+    if (!options.command_line_only)
         add_defaults(&list);
     for (; argv < end; argv++)
         ARRAY_PUSH(&list, (struct argument){*argv, ""});

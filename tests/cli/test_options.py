@@ -47,6 +47,7 @@ class Refusals(VigilTest):
             "--malloc-fill=100": "hexadecimal",
             "--alignment=24": "power of two",
             "--ignore-ranges=0x20-0x10": "0xFIRST-0xLAST",
+            "--command-line-only=maybe": "yes",
             "--quiet=yes": "takes no value",
             "--tool=helgrind": "no tool 'helgrind'",
             "--xml=yes": "--xml-file",
