@@ -12,7 +12,7 @@
 #include "linux/loader.h"
 #include "linux/mappings.h"
 #include "linux/proc_files.h"
-#include "report/writer.h"
+#include "report/escape.h"
 
 /* The guest may have damaged its own lists. */
 enum { MOST_LIBRARIES = 1 << 16, MOST_DYNAMIC_ENTRIES = 1 << 12 };

@@ -44,16 +44,15 @@ static struct map frame_sizes;
 
 static void list_code(const struct generated_code *code, void *list)
 {
-    if (code->size && (code->place || code->line_count))
+    if (code->size && code_is_named(code))
         ARRAY_PUSH((code_list *)list, code);
 }
 
 static void measure_frame(guest_addr pc, size_t size)
 {
     const struct generated_code *code = generated_at(pc);
-    bool is_named = code && (code->place || code->line_count);
-    if (is_named ? unwind_disagrees(code->start, pc, size)
-                 : !symbols_object_at(pc) && mapped_length(pc, 1, PROT_EXEC))
+    if (code_is_named(code) ? unwind_disagrees(code->start, pc, size)
+                            : !symbols_object_at(pc) && mapped_length(pc, 1, PROT_EXEC))
         map_put(&frame_sizes, pc, size);
 }
 

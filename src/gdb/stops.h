@@ -31,7 +31,7 @@ void debugged_for_each(void (*visit)(struct thread *, void *), void *context);
 
 struct stop {
     int signal;
-    const char *reason; /* for the stop reply, such as "swbreak:;"; NULL for none */
+    const char *reason; /* for the stop reply, such as "swbreak:"; NULL for none */
     guest_addr watched; /* follows the reason of a watchpoint */
     /* What to tell a user who has yet to attach. NULL: do not wait for one. */
     const char *announcement;

@@ -267,7 +267,7 @@ void symbol_file_write(struct text *out, code_list *codes, const struct map *fra
     for (size_t i = 0; i < frame_sizes->capacity; i++) {
         guest_addr pc = frame_sizes->slots[i].key;
         const struct generated_code *code = pc ? generated_at(pc) : NULL;
-        if (pc && !(code && (code->place || code->line_count)))
+        if (pc && !code_is_named(code))
             unwind_add_function(&b.contents[FRAMES], pc, 1, frame_sizes);
     }
     finish(&b, out);

@@ -58,7 +58,7 @@ bool guest_can_access(guest_addr start, size_t length, bool is_write);
 /* The length of the string, which is copied with its terminator; -EFAULT; or -ENAMETOOLONG. */
 long guest_read_string(char *to, guest_addr from, size_t capacity);
 
-/* The same for one word, at the cost of a load. It is 0 if it is out of reach. */
+/* Reads one word as guest_read does, at the cost of a load. It is 0 if it is out of reach. */
 static inline uint64_t guest_peek(guest_addr address)
 {
     uint64_t word = 0;

@@ -1,4 +1,4 @@
-/* Reading a runtime's data where it may be half made or gone. What cannot be read counts as 0. */
+/* Reading the guest's data where it may be half made or gone. What cannot be read counts as 0. */
 #pragma once
 
 #include "linux/mappings.h"

@@ -30,8 +30,8 @@ struct observer {
 
 struct process {
     const struct tool *tool;
-    /* Told before the tool, of these alone and none may be NULL: object_loaded, thread_named, after_syscall,
-     * client_request and finish. */
+    /* Told before the tool, of these alone and none may be NULL: object_loaded, code_reached, thread_named,
+     * after_syscall, client_request, monitor and finish. */
     const struct tool *runtimes;
     const struct observer *observer;
     const struct debugger *debugger;

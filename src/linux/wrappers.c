@@ -67,8 +67,7 @@ static void wrap_if_named(const struct function_symbol *symbol, void *context)
 
 static void apply(struct wrapper *wrapper, struct object *object)
 {
-    const char *soname = object_soname(object);
-    if (is_loaded(wrapper->home) && pattern_matches(wrapper->soname, *soname ? soname : "NONE"))
+    if (is_loaded(wrapper->home) && object_soname_matches(object, wrapper->soname))
         object_for_each_function(object, wrap_if_named, wrapper);
 }
 

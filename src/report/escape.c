@@ -1,7 +1,8 @@
-/* Keeps the guest's names and paths as text in each format. */
+#include "report/escape.h"
+
 #include <string.h>
 
-#include "report/writer.h"
+#include "base/util.h"
 
 /* The length of the well-formed sequence of two or more bytes at `at`, or 0. XML forbids U+FFFE and U+FFFF.
  */

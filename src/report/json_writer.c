@@ -10,6 +10,7 @@
 
 #include "base/files.h"
 #include "base/output.h"
+#include "report/escape.h"
 #include "report/writer.h"
 
 #define OPENING "{\"format\":\"vigil-report\",\"version\":1,\"records\":[\n"

@@ -26,14 +26,13 @@ static void match_function(const struct function_symbol *function, void *context
 /* Each requirement is a separator, a pattern for sonames, the separator again and a pattern for symbols. */
 static void check_required_symbols(struct object *object)
 {
-    const char *soname = *object_soname(object) ? object_soname(object) : "NONE";
     for (size_t i = 0; i < options.require_text_symbol.count; i++) {
         const char *requirement = options.require_text_symbol.items[i];
         char *sonames = copy_string(requirement + 1);
         char *symbols = strchrnul(sonames, requirement[0]);
         if (*symbols)
             *symbols++ = '\0';
-        if (pattern_matches(sonames, soname)) {
+        if (object_soname_matches(object, sonames)) {
             struct symbol_search search = {symbols, false};
             object_for_each_function(object, match_function, &search);
             if (!search.found)

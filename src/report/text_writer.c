@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "report/escape.h"
 #include "report/writer.h"
 
 #define RED "1;31"

@@ -92,16 +92,6 @@ const struct summary *errors_summarize(void);
 /* The frames of a part that is no note. The caller frees `items`. */
 frame_list part_stack(const struct error_part *part);
 
-/* --- escape.c: bytes that are not UTF-8 become U+FFFD. --- */
-
-void add_xml_escaped(struct text *out, const char *string);
-/* For the inside of a CDATA section. */
-void add_cdata_escaped(struct text *out, const char *string);
-/* With its quotes. */
-void add_json_string(struct text *out, const char *string);
-/* Tabs become spaces, and other control characters '?'. */
-void add_terminal_escaped(struct text *out, const char *string);
-
 /* --- source_lines.c --- */
 
 /* The frame's line of source, trimmed, if it is the user's own code and its file can be read. Else NULL. */

@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "base/output.h"
+#include "report/escape.h"
 #include "report/writer.h"
 
 #define CLOSING "</valgrindoutput>\n\n"

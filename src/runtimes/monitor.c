@@ -4,8 +4,8 @@
 
 static void collect(struct words *words)
 {
-    if (!runtimes_are_present())
-        monitor_fail(words, "The program has no garbage collector that vigil knows");
+    if (!runtimes_can_collect())
+        monitor_fail(words, "The program has no garbage collector that vigil can start");
     else if (monitor_run_errand(runtimes_collect))
         monitor_print("Collected.\n");
     else

@@ -52,6 +52,8 @@ bool runtimes_expect_fault(void);
 bool runtimes_describe_address(struct error *error, guest_addr address);
 bool runtimes_point_into_block(trace_id allocated_at);
 bool runtimes_keep_block(guest_addr start, size_t size, trace_id allocated_at);
+/* Whether any that is present can be made to collect. */
+bool runtimes_can_collect(void);
 /* Asks each runtime in turn until one has collected. */
 bool runtimes_collect(void);
 void runtimes_find_retained(retained_list *found, bool scans_stacks);

@@ -187,6 +187,14 @@ bool runtimes_keep_block(guest_addr start, size_t size, trace_id allocated_at)
     return false;
 }
 
+bool runtimes_can_collect(void)
+{
+    FOR_EACH_PRESENT (runtime)
+        if (runtime->collect)
+            return true;
+    return false;
+}
+
 bool runtimes_collect(void)
 {
     FOR_EACH_PRESENT (runtime)
@@ -204,12 +212,10 @@ static bool is_in(code_ref ref, const char *soname)
 /* Code that allocates only because it was asked to. Some replacements lie in no object. */
 static bool is_system_code(code_ref ref)
 {
-    static const char *const sonames[] = {"libc.so*",       "libc.musl*", "ld-*",
-                                          "libpthread.so*", "libdl.so*",  "libstdc++.so*"};
-    for (size_t i = 0; i < COUNT_OF(sonames); i++)
-        if (is_in(ref, sonames[i]))
-            return true;
-    return !object_of(ref);
+    static const char *const sonames[] = {"libc.so*",  "libc.musl*",    "ld-*", "libpthread.so*",
+                                          "libdl.so*", "libstdc++.so*", NULL};
+    const struct object *object = object_of(ref);
+    return !object || any_pattern_matches(sonames, object_soname(object));
 }
 
 static bool allocates_for_program(code_ref ref)

@@ -204,6 +204,11 @@ const char *object_soname(const struct object *object)
     return object->image->soname;
 }
 
+bool object_soname_matches(const struct object *object, const char *pattern)
+{
+    return pattern_matches(pattern, *object->image->soname ? object->image->soname : "NONE");
+}
+
 bool object_has_interpreter(const struct object *object)
 {
     for (size_t i = 0; i < object->image->segment_count; i++)

@@ -23,6 +23,8 @@ bool symbols_unload(guest_addr start, size_t length);
 
 const char *object_path(const struct object *object);
 const char *object_soname(const struct object *object); /* "" if none */
+/* For a user's pattern, in which NONE stands for an object that has no soname. */
+bool object_soname_matches(const struct object *object, const char *pattern);
 bool object_has_interpreter(const struct object *object);
 /* Whether the object leaves this symbol for the dynamic loader to find. */
 bool object_imports(const struct object *object, const char *name);

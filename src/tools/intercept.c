@@ -313,7 +313,7 @@ static void install_allocator(struct survey *survey)
     }
     const char *soname = object_soname(survey->object), *pattern = allocator_pattern();
     bool is_libc = survey->landmarks[START_MAIN], is_library = survey->landmarks[ALLOCATOR_LIBRARY];
-    bool is_named = pattern && pattern_matches(pattern, *soname ? soname : "NONE");
+    bool is_named = pattern && object_soname_matches(survey->object, pattern);
     bool takes_functions = is_libc || is_named || (!pattern && (survey->defines_malloc || is_library));
     /* A guest's own operators have to run. They end in malloc or in the standard ones, which then must not be
      * told from it. */

@@ -309,6 +309,11 @@ class Profilers(Waiting):
 
 
 class Managed(DebuggingTest):
+    def test_a_runtime_that_cannot_be_made_to_collect(self):
+        self.start("luajit", "-e", "print() io.stdout:flush() io.read()")
+        self.guest.stdout.readline()
+        self.assertIn("no garbage collector", self.ask("gc", status=1))
+
     def test_collecting_and_growth(self):
         source = """
             class Keeper {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "linux/mappings.h"
+#include "linux/peek.h"
 #include "linux/syscalls/walk.h"
 
 struct walk {
@@ -133,8 +134,6 @@ void walk_socket_address(struct walk *walk, const char *name, guest_addr start, 
 #define WALK_FIELD(walk, prefix, type, start, field)                                                         \
     walk_reads(walk, prefix #field, (start) + offsetof(type, field), FIELD_BYTES(type, field))
 
-/* A guest integer of up to 8 bytes; 0 if it is out of reach. */
-uint64_t peek(guest_addr address, size_t bytes);
 #define PEEK_FIELD(type, start, field) peek((start) + offsetof(type, field), FIELD_BYTES(type, field))
 
 /* Copies a structure that leads the walk further. One that is out of reach is visited, so that it shows. */

@@ -32,12 +32,6 @@ char *syscall_parameter_text(const struct syscall_parameter *parameter)
     return text.chars;
 }
 
-uint64_t peek(guest_addr address, size_t bytes)
-{
-    uint64_t value = 0;
-    return guest_read(&value, address, bytes) ? value : 0;
-}
-
 size_t walk_note(const struct walk *walk, size_t length)
 {
     static PER_THREAD size_t noted;

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "linux/peek.h"
 #include "runtimes/agent.h"
 #include "runtimes/dotnet/portable_pdb.h"
 #include "runtimes/dotnet/services.h"
-#include "runtimes/peek.h"
 
 AGENT_IMAGE(dotnet);
 
@@ -135,14 +135,13 @@ static const struct agent agent = {".NET", dotnet_agent_image, services, COUNT_O
 
 static bool recognises(struct object *object)
 {
-    static const char *const own_files[] = {"dotnet",       "libcoreclr.so", "libclrjit.so",
-                                            "libclrgc*.so", "libhostfxr.so", "libhostpolicy.so"};
+    static const char *const own_files[] = {
+        "dotnet", "libcoreclr.so", "libclrjit.so", "libclrgc*.so", "libhostfxr.so", "libhostpolicy.so", NULL};
     const char *file = base_name(object_path(object));
     if (!strcmp(object_soname(object), "libc.so.6"))
         c_library = object;
-    for (size_t i = 0; i < COUNT_OF(own_files); i++)
-        if (pattern_matches(own_files[i], file))
-            object_set_role(object, ROLE_RUNTIME);
+    if (any_pattern_matches(own_files, file))
+        object_set_role(object, ROLE_RUNTIME);
     if (strcmp(file, "libcoreclr.so") != 0)
         return false;
     agent_load(&agent, object);

@@ -1,7 +1,7 @@
 #include "runtimes/jvm/frames.h"
 
+#include "linux/peek.h"
 #include "runtimes/jvm/structures.h"
-#include "runtimes/peek.h"
 #include "translate/translate.h"
 
 /* From rbp, in an interpreted frame; and in that of the stub by which C++ calls Java. */

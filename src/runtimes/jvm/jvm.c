@@ -5,11 +5,11 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "linux/peek.h"
 #include "linux/threads.h"
 #include "runtimes/agent.h"
 #include "runtimes/jvm/frames.h"
 #include "runtimes/jvm/structures.h"
-#include "runtimes/peek.h"
 
 AGENT_IMAGE(jvm);
 

@@ -6,7 +6,7 @@
 #include "base/lock.h"
 #include "base/map.h"
 #include "base/text.h"
-#include "runtimes/peek.h"
+#include "linux/peek.h"
 
 struct hotspot_facts hotspot;
 

@@ -10,8 +10,8 @@
 
 #include "base/lock.h"
 #include "base/map.h"
+#include "linux/peek.h"
 #include "runtimes/luajit/stack.h"
-#include "runtimes/peek.h"
 #include "x86/sweep.h"
 
 /* Offsets in a trace; and in the compiler's state, which has the trace being recorded before its lua_State.

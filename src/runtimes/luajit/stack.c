@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "runtimes/peek.h"
+#include "linux/peek.h"
 
 /* Offsets in LuaJIT's objects. */
 enum { OBJECT_TYPE = 9, TYPE_THREAD = 6, TYPE_FUNCTION = 8, STRING_CHARS = 24 };

@@ -5,7 +5,7 @@
 
 #include "base/lock.h"
 #include "base/map.h"
-#include "linux/mappings.h"
+#include "linux/peek.h"
 #include "linux/threads.h"
 #include "runtimes/mono/names.h"
 #include "runtimes/mono/objects.h"
@@ -174,12 +174,6 @@ static void reach(struct search *search, guest_addr address, const struct group 
         ARRAY_PUSH(&search->queue, (struct visit){address, group});
 }
 
-static guest_addr word_at(guest_addr address)
-{
-    guest_addr word;
-    return guest_read(&word, address, sizeof word) ? word : 0;
-}
-
 static void follow_references(struct search *search)
 {
     enum { ARRAY_HEADER_BYTES = 32 };
@@ -191,7 +185,7 @@ static void follow_references(struct search *search)
              at += stride ? stride : size + 1)
             for (size_t i = 0; i < layout->references.count; i++) {
                 const struct reference *reference = &layout->references.items[i];
-                reach(search, word_at(visit.address + at + reference->offset), visit.group, reference->step);
+                reach(search, peek64(visit.address + at + reference->offset), visit.group, reference->step);
             }
     }
     search->queue.count = 0;
@@ -211,7 +205,7 @@ static void reach_from_words(struct search *search, guest_addr start, guest_addr
     enum { HANDLE_TAGS = 3 };
     struct group root = root_group(search, name, false);
     for (guest_addr at = align_up(start, sizeof at); at < end; at += sizeof at)
-        reach(search, word_at(at) & ~(guest_addr)HANDLE_TAGS, &root, name);
+        reach(search, peek64(at) & ~(guest_addr)HANDLE_TAGS, &root, name);
 }
 
 static void reach_from_stack(struct thread *thread, void *context)
@@ -237,7 +231,7 @@ static void reach_from_roots(struct search *search, bool of_program)
             const struct reference *field = &root->statics->references.items[j];
             struct group from = root_group(search, field->step, of_program);
             if (field->offset < root->size)
-                reach(search, word_at(root->start + field->offset), &from, field->step);
+                reach(search, peek64(root->start + field->offset), &from, field->step);
         }
     }
 }

@@ -8,10 +8,10 @@
 
 #include "base/lock.h"
 #include "base/map.h"
+#include "linux/peek.h"
 #include "linux/threads.h"
 #include "runtimes/agent.h"
 #include "runtimes/node/services.h"
-#include "runtimes/peek.h"
 
 AGENT_IMAGE(node);
 

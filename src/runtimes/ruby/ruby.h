@@ -1,5 +1,4 @@
-/* Go. Its variables start as zero, so what its code finds undefined in its own memory is a dead stack slot
- * that the runtime copies or scans. */
+/* Ruby: where its collector reads stacks. */
 #pragma once
 
 extern const struct runtime ruby_runtime;

@@ -1,5 +1,4 @@
-/* Go. Its variables start as zero, so what its code finds undefined in its own memory is a dead stack slot
- * that the runtime copies or scans. */
+/* SBCL: which code is its collector. */
 #pragma once
 
 extern const struct runtime sbcl_runtime;

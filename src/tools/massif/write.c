@@ -258,7 +258,7 @@ bool write_profile(const char *path)
 static int compare_most(const void *left, const void *right)
 {
     trace_id a = *(const trace_id *)left, b = *(const trace_id *)right;
-    return sites[a].most_bytes != sites[b].most_bytes ? (sites[a].most_bytes < sites[b].most_bytes ? 1 : -1)
+    return sites[a].most_bytes != sites[b].most_bytes ? ORDER_OF(sites[b].most_bytes, sites[a].most_bytes)
                                                       : ORDER_OF(a, b);
 }
 

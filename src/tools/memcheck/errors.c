@@ -45,10 +45,7 @@ static PRINTF_LIKE(3) void report(struct error_key key, const guest_addr *addres
     if (!error)
         return;
     struct text headline = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    text_vformat(&headline, format, arguments);
-    va_end(arguments);
+    TEXT_FORMAT_REST(&headline, format);
     error_headline(error, "%s", headline.chars);
     text_free(&headline);
     if (address)

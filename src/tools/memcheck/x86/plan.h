@@ -59,7 +59,6 @@ enum operation {
     OP_AND_NOT,
     OP_OR,
     OP_XOR,
-    OP_NOT,
     OP_ADD,
     OP_SUBTRACT,
     OP_NEGATE,
