@@ -443,11 +443,13 @@ const struct option_row option_table[] = {
     CUSTOM("I1", "SIZE,WAYS,LINE", set_instruction_cache, "the instruction cache [the machine's]"),
     CUSTOM("D1", "SIZE,WAYS,LINE", set_data_cache, "the data cache [the machine's]"),
     CUSTOM("LL", "SIZE,WAYS,LINE", set_last_cache, "the last-level cache [the machine's]"),
+    CUSTOM("L2", "SIZE,WAYS,LINE", set_last_cache, NULL),
 
     HEADING("Callgrind"),
     SWITCH("collect-atstart", collect_atstart, "each thread starts with collection on"),
     CUSTOM("toggle-collect", "FUNCTION", add_toggle, "flip collection within it; sets --collect-atstart=no"),
     SWITCH("collect-jumps", collect_jumps, "count the jumps within functions"),
+    SWITCH("trace-jump", collect_jumps, NULL),
     SWITCH("collect-bus", collect_bus, "count atomic instructions"),
     CHOICE("collect-systime", "no|yes|msec|usec|nsec", collect_systime, "count system calls and their time"),
     ROW("dump-before", "FUNCTION", OPTION_REPEATED, dump_before, "write a profile when it is entered"),
@@ -493,6 +495,11 @@ const struct option_row option_table[] = {
     SWITCH("trace-malloc", trace_malloc, "log each allocation and free"),
     {0},
 };
+
+const char *const absent_options[] = {"--cacheuse",        "--collect-alloc", "--compress-mangled",
+                                      "--dump-bb",         "--dump-bbs",      "--dump-every-bb",
+                                      "--fn-group*",       "--mangle-names",  "--pop-on-jump",
+                                      "--simulate-hwpref", "--simulate-wb",   NULL};
 
 const char *const meaningless_options[] = {
     "-d",

@@ -42,6 +42,8 @@ extern char tool_choices[TOOL_CHOICES_BYTES];
 extern const struct option_row option_table[];
 /* Patterns of the options that are accepted and have no meaning in vigil. Ends with NULL. */
 extern const char *const meaningless_options[];
+/* And of those that are refused, since to ignore them would give other results than were asked for. */
+extern const char *const absent_options[];
 
 /* Settles the defaults that depend on other options, once all are applied. */
 void option_table_settle(void);

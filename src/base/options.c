@@ -179,10 +179,9 @@ static char *apply_named(const char *argument, const char *name, const char *val
             return format_string("%s needs a value: %s=%s", name, name, row->values);
         return store(row, value ? value : "") ? NULL : describe_bad_value(row, argument);
     }
-    for (const char *const *pattern = meaningless_options; *pattern; pattern++)
-        if (pattern_matches(*pattern, name))
-            return NULL;
-    return describe_unknown(name);
+    if (any_pattern_matches(absent_options, name))
+        return format_string("%s is an option of Valgrind's that vigil does not have", name);
+    return any_pattern_matches(meaningless_options, name) ? NULL : describe_unknown(name);
 }
 
 /* Returns what is wrong with the argument, or NULL. The argument must last. */

@@ -48,6 +48,7 @@ class Refusals(VigilTest):
             "--alignment=24": "power of two",
             "--ignore-ranges=0x20-0x10": "0xFIRST-0xLAST",
             "--command-line-only=maybe": "yes",
+            "--cacheuse=yes": "vigil does not have",
             "--quiet=yes": "takes no value",
             "--tool=helgrind": "no tool 'helgrind'",
             "--xml=yes": "--xml-file",
