@@ -25,6 +25,7 @@ enum opcode {
     OP_SIZED = 1 << 20,
     OP_MAP_38 = 1 << 21, /* 0x38 comes between the two bytes */
     OP_ADD = 0x03 | OP_SIZED,
+    OP_ADD_TO = 0x01 | OP_SIZED,
     OP_OR = 0x0b | OP_SIZED,
     OP_OR_TO = 0x09 | OP_SIZED,
     OP_AND = 0x23 | OP_SIZED,
@@ -36,6 +37,7 @@ enum opcode {
     OP_STORE = 0x89 | OP_SIZED,
     OP_LOAD = 0x8b | OP_SIZED,
     OP_LEA = 0x8d,
+    OP_MULTIPLY = 0x69,         /* a 32-bit factor follows */
     OP_POP = 0x8f,              /* 0 */
     OP_SHIFT = 0xc1 | OP_SIZED, /* the kind of shift; a count byte follows */
     OP_UNARY = 0xf7 | OP_SIZED, /* enum unary */

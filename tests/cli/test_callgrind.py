@@ -286,7 +286,7 @@ class Reading(ProfileTest):
             text += f"fn={name}\n1 {own}\n"
             text += "".join(f"cfn={to}\ncalls=1 1\n1 {cost}\n" for to, cost in calls.get(name, {}).items())
         listed = re.findall(
-            r"([\d,]+) .*a.c:(\w+)", self.report("--inclusive=yes", self.write("cycle", text))
+            r"([\d,]+) .*a.c:(\w+)", self.report("--inclusive=yes", self.write("cycle", text)).stdout
         )
         self.assertEqual(listed, [("1,170", "main"), ("170", "even"), ("170", "odd"), ("100", "leaf")])
 

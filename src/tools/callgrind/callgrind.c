@@ -127,6 +127,16 @@ void profile_instrument(bool on)
     threads_resume();
 }
 
+static void allow_pauses(void)
+{
+    if (may_pause)
+        return;
+    threads_stop();
+    may_pause = true;
+    translate_invalidate(0, GUEST_END);
+    threads_resume();
+}
+
 bool profile_is_instrumenting(void)
 {
     return instrumenting;
@@ -139,7 +149,7 @@ static void add_open_call(struct open_call *call, const uint64_t *now, void *out
     char *name = context_name(call->arc->callee);
     text_format(out, "  %s:", name);
     for (unsigned i = 0; i < events.count; i++)
-        text_format(out, " %lu", now[i] - call->start[i]);
+        text_format(out, " %lu", clock_reading(now, i) - call->start[i]);
     text_add(out, "\n");
     free(name);
 }
@@ -154,7 +164,7 @@ void profile_status(struct text *out)
     FOR_EACH_LEDGER (ledger)
         if (ledger->recorder && instrumenting) {
             text_format(out, "thread %u: collection %s\n", ledger->thread_id,
-                        ledger->recorder->is_collecting ? "on" : "off");
+                        ledger->recorder->is_paused ? "off" : "on");
             recorder_for_each_call(ledger->recorder, add_open_call, out);
         }
     threads_resume();
@@ -265,7 +275,8 @@ static bool callgrind_request(const uint64_t words[6], uint64_t *answer)
         zero(true);
         break;
     case REQUEST_TOGGLE:
-        recorder_set_collecting(!recorder.is_collecting);
+        allow_pauses();
+        recorder_set_collecting(recorder.is_paused);
         break;
     case REQUEST_START:
     case REQUEST_STOP:
@@ -296,11 +307,14 @@ static const struct instrumenter *init(bool has_call_graph)
     write_check();
     code_init();
     instrumenting = options.instr_atstart;
+    may_pause = !options.collect_atstart || options.toggle_collect.count;
     step_listener = (struct step_listener){recorder_innermost_frame, recorder_enter_place,
                                            recorder_move_to_place, recorder_leave_place};
-    profile_instrumenter.resuming = resuming;
-    profile_instrumenter.stack_switched = stack_switched;
-    return &profile_instrumenter;
+    static struct instrumenter hooks;
+    hooks = profile_instrumenter();
+    hooks.resuming = resuming;
+    hooks.stack_switched = stack_switched;
+    return &hooks;
 }
 
 static const struct instrumenter *init_callgrind(void)

@@ -10,13 +10,14 @@
 #include "runtimes/steps.h"
 #include "tools/callgrind/patterns.h"
 
-enum { MAX_FUNCTIONS = 1 << 24, MAX_INSTRUCTIONS = 1 << 28, GRANULE_SHIFT = 4 };
+enum { MAX_INSTRUCTIONS = 1 << 28, GRANULE_SHIFT = 4 };
 
 struct function *functions;
 struct instruction *instructions;
+uint32_t *hinted_sites;
 
 DEFINE_LOCK(lock, RANK_TRACES)
-static uint32_t last_function, instruction_count = 1, slot_count = SLOTS_OF_LEAVING_RUN;
+static uint32_t last_function, instruction_count = 1, slot_count = SHARED_HINTS + SLOTS_OF_LEAVING_RUN;
 static struct map by_entry;   /* by the complement of the entry, or by the address of the range or place */
 static struct map by_granule; /* a function that was last found in these few bytes */
 static struct map runs, positions;
@@ -25,6 +26,7 @@ void code_init(void)
 {
     functions = reserve_pages(0, MAX_FUNCTIONS * sizeof *functions, PROT_READ | PROT_WRITE);
     instructions = reserve_pages(0, MAX_INSTRUCTIONS * sizeof *instructions, PROT_READ | PROT_WRITE);
+    hinted_sites = reserve_pages(0, PLANE_SLOTS * sizeof *hinted_sites, PROT_READ | PROT_WRITE);
 }
 
 uint32_t function_count(void)
@@ -155,6 +157,8 @@ const struct run *run_of(struct function *function, const struct instruction *li
                          take(&slot_count, list[count - 1].may_leave ? SLOTS_OF_LEAVING_RUN : 1, PLANE_SLOTS),
                          take(&instruction_count, count, MAX_INSTRUCTIONS), count};
         memcpy(&instructions[run->first], list, count * sizeof *list);
+        if (list[count - 1].may_leave)
+            hinted_sites[run->slot + HINT_SLOT] = run->first + count - 1;
         function->runs = run;
         map_put(&runs, key, (uint64_t)run);
     }

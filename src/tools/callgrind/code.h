@@ -8,7 +8,9 @@
 #include "symbols/generated.h"
 #include "tools/callgrind/events.h"
 
-enum { PLANE_SLOTS = 1 << 25, MAX_RUN_LENGTH = 63 };
+enum { PLANE_SLOTS = 1 << 25, MAX_FUNCTIONS = 1 << 24, MAX_RUN_LENGTH = 63 };
+/* A plane opens with this many hints that belong to no run. */
+enum { SHARED_HINTS = 1 << 11 };
 
 /* What the options ask for at a function. */
 enum action { TOGGLES = 1, DUMPS_BEFORE = 2, ZEROES_BEFORE = 4, DUMPS_AFTER = 8 };
@@ -53,6 +55,8 @@ struct run {
 /* By number; 0 is none. The arrays do not move. */
 extern struct function *functions;
 extern struct instruction *instructions;
+/* By the slot of a hint: the number of the instruction that it is for. */
+extern uint32_t *hinted_sites;
 
 void code_init(void);
 uint32_t function_count(void);

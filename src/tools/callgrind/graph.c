@@ -10,32 +10,31 @@
 
 /* A function's contexts past MAX_PLANES have their costs as a whole, and not by line. */
 enum { MAX_PLANES = 4096, FIRST_BUCKET_COUNT = 256, MOST_CALLERS = 500 };
-enum { CACHE_LINE = 64, MOST_ROOM_BYTES = 1 << 20, NEVER_OPEN = 1 << 30 };
+enum { CACHE_LINE = 64, MOST_ROOM_BYTES = 1 << 20 };
 
 static uint64_t *new_plane(void)
 {
     return reserve_pages(0, PLANE_BYTES, PROT_READ | PROT_WRITE);
 }
 
-/* Zeroed memory, in which the byte at `aligned_offset` is so aligned. */
-static void *take_room(struct ledger *ledger, size_t bytes, size_t aligned_offset, size_t alignment)
+static uint64_t *plane_of(const struct ledger *ledger, const struct context *context)
 {
-    if ((size_t)(ledger->room_end - ledger->room) < bytes + alignment) {
-        size_t more = MIN(PAGE_BYTES + ledger->arc_count * bytes, MOST_ROOM_BYTES);
-        ledger->room = allocate(more);
-        ledger->room_end = ledger->room + more;
-    }
-    char *start = (char *)align_up((uintptr_t)ledger->room + aligned_offset, alignment) - aligned_offset;
-    ledger->room = start + bytes;
-    return start;
+    return context->counters ? context->counters : ledger->spare_plane;
 }
 
 static struct arc *new_arc(struct ledger *ledger, const struct arc *model)
 {
-    struct arc *arc = take_room(ledger, sizeof *arc + events.count * sizeof *arc->cost,
-                                offsetof(struct arc, caller), CACHE_LINE);
+    size_t bytes = sizeof *model + events.count * sizeof *model->cost, cold = offsetof(struct arc, caller);
+    if ((size_t)(ledger->room_end - ledger->room) < bytes + CACHE_LINE) {
+        size_t more = MIN(PAGE_BYTES + ledger->arc_count * bytes, MOST_ROOM_BYTES);
+        ledger->room = allocate(more);
+        ledger->room_end = ledger->room + more;
+    }
+    struct arc *arc = (struct arc *)(align_up((uintptr_t)ledger->room + cold, CACHE_LINE) - cold);
+    ledger->room = (char *)arc + bytes;
     *arc = *model;
-    arc->counters = arc->callee->counters ? arc->callee->counters : ledger->spare_plane;
+    arc->counters = plane_of(ledger, arc->callee);
+    arc->running = arc->callee->running;
     return arc;
 }
 
@@ -46,15 +45,14 @@ struct ledger *ledger_make(unsigned thread_id)
     *ledger = (struct ledger){
         .thread_id = thread_id,
         .spare_plane = new_plane(),
+        .nestings = reserve_pages(0, MAX_FUNCTIONS * sizeof(union nesting), PROT_READ | PROT_WRITE),
         .buckets = allocate(FIRST_BUCKET_COUNT * sizeof *ledger->buckets),
         .bucket_count = FIRST_BUCKET_COUNT,
     };
     /* Without a call graph the thread never leaves the root. */
     if (!events.has_call_graph)
         root->counters = ledger_plane(ledger, 0);
-    ledger->root = new_arc(
-        ledger,
-        &(struct arc){.callee = root, .activity = allocate(sizeof(struct activity)), .is_special = true});
+    ledger->root = new_arc(ledger, &(struct arc){.callee = root, .nesting = ledger->nestings});
     return ledger;
 }
 
@@ -93,12 +91,12 @@ void ledger_zero(struct ledger *ledger)
 
 /* --- Contexts --- */
 
-static struct activity *activity_of(uint32_t function)
+struct activity *activity_of(struct ledger *ledger, uint32_t function)
 {
-    struct map *activities = &recorder.ledger->activities;
+    struct map *activities = &ledger->activities;
     struct activity *activity = (struct activity *)map_get(activities, function);
     if (!activity) {
-        activity = take_room(recorder.ledger, sizeof *activity, 0, sizeof *activity);
+        activity = allocate(sizeof *activity);
         map_put(activities, function, (uint64_t)activity);
     }
     return activity;
@@ -119,7 +117,7 @@ static struct context *intern_context(const struct context *model, struct functi
     *context = *model;
     for (unsigned i = 0; i < model->caller_count; i++)
         context->callers[i] = callers[i];
-    struct activity *activity = activity_of(model->function->number);
+    struct activity *activity = activity_of(recorder.ledger, model->function->number);
     if (!model->host && model->running == model->function->number && activity->planes_used < MAX_PLANES)
         context->counters = ledger_plane(recorder.ledger, activity->planes_used++);
     context->next = activity->contexts;
@@ -130,7 +128,7 @@ static struct context *intern_context(const struct context *model, struct functi
 
 static struct context *hosted_context(struct function *function, uint32_t running, uint32_t site)
 {
-    struct context *caller = recorder.top->context;
+    struct context *caller = current_context();
     return intern_context(&(struct context){.function = function,
                                             .running = running,
                                             .host = caller->host ? caller->host : caller,
@@ -142,9 +140,9 @@ static struct context *own_context(struct function *function, uint32_t running, 
 {
     struct function *callers[MOST_CALLERS], *inner = function;
     unsigned count = 0, most = MIN(function->most_callers, MOST_CALLERS);
-    for (struct open_call *call = recorder.top; count < most && call->context->function;
-         call = call_at(call, -1, events.count)) {
-        const struct context *caller = call->context;
+    for (struct open_call *call = recorder.top; count < most && call->arc->callee->function;
+         call = call_at(call, -1)) {
+        const struct context *caller = call->arc->callee;
         if (!caller->host && (caller->function != inner || !options.skip_direct_rec))
             inner = callers[count++] = caller->function;
     }
@@ -159,7 +157,7 @@ static void insert_arc(struct arc *arc, void *unused)
 {
     (void)unused;
     struct arc **bucket =
-        &recorder.buckets[arc_hash(arc->caller, arc->site, arc->function) & recorder.bucket_mask];
+        &recorder.buckets[arc_hash(arc->caller, arc->site, arc->before.function) & recorder.bucket_mask];
     arc->next = *bucket;
     *bucket = arc;
 }
@@ -177,9 +175,9 @@ static void grow_buckets(struct ledger *ledger)
 
 static struct arc *intern_arc(struct arc *model)
 {
-    model->caller = recorder.top->context;
+    model->caller = current_context();
     struct arc *arc =
-        recorder.buckets[arc_hash(model->caller, model->site, model->function) & recorder.bucket_mask];
+        recorder.buckets[arc_hash(model->caller, model->site, model->before.function) & recorder.bucket_mask];
     for (; arc; arc = arc->next)
         if (arc->caller == model->caller && arc->site == model->site && arc->callee == model->callee)
             return arc;
@@ -192,43 +190,37 @@ static struct arc *intern_arc(struct arc *model)
 
 struct arc *arc_to_function(uint32_t site, struct function *function)
 {
-    struct activity *activity = activity_of(function->number);
-    struct context *caller =
-        recorder.top->context->host ? recorder.top->context->host : recorder.top->context;
+    struct context *caller = current_context()->host ? current_context()->host : current_context();
     bool is_interpreted = function->is_managed && function->start == function->end && function->entry;
-    uint32_t running = is_interpreted ? recorder.running : function->number;
-    struct arc arc = {
-        .site = site, .function = function->number, .open_span = UINT32_MAX, .activity = activity};
-    if (function->is_skipped && caller->function) {
+    uint32_t running = is_interpreted ? recorder.top->arc->running : function->number;
+    union nesting *nesting = &recorder.nestings[function->number];
+    nesting->function = function->number;
+    struct arc arc = {.site = site, .nesting = nesting, .before = *nesting, .after = *nesting};
+    if (function->is_skipped && caller->function)
         arc.callee = hosted_context(function, running, site);
-    } else {
-        unsigned level = MIN(activity->open_calls + 1, function->most_levels);
-        arc.callee = own_context(function, running, level);
-        arc.least_open = level - 1;
-        arc.open_span = level < function->most_levels ? 0 : INT32_MAX;
-    }
+    else
+        arc.callee = own_context(function, running, nesting->open_calls + 1);
+    arc.after.open_calls += !function->is_skipped && nesting->open_calls + 1 < function->most_levels;
     /* The caller's context may not tell as many callers apart as the callee's needs. */
     bool needs_stack = caller->function && function->most_callers > caller->function->most_callers + 1;
-    arc.is_special = function->actions || function->hands_over || needs_stack;
-    if (arc.is_special || running != function->number) {
-        arc.least_open = NEVER_OPEN;
-        arc.open_span = 0;
-    }
+    if (!function->actions && !needs_stack)
+        arc.callers_counters = recorder.top->arc->counters;
     function->was_called = true;
     return intern_arc(&arc);
 }
 
 struct arc *arc_to_line(const struct source_place *line)
 {
-    uint64_t key = hash_word(hash_word((uint64_t)recorder.top->context) ^ (uint64_t)line) | 1;
+    uint64_t key = hash_word(hash_word((uint64_t)current_context()) ^ (uint64_t)line) | 1;
     struct arc *arc = (struct arc *)map_get(&recorder.ledger->lines, key);
     if (arc)
         return arc;
     uint32_t site = instruction_for(place_ref(line));
-    arc = intern_arc(
-        &(struct arc){.site = site,
-                      .activity = recorder.ledger->root->activity,
-                      .callee = hosted_context(recorder.top->context->function, recorder.running, site)});
+    arc = intern_arc(&(struct arc){
+        .site = site,
+        .nesting = recorder.nestings,
+        .callers_counters = recorder.top->arc->counters,
+        .callee = hosted_context(current_context()->function, recorder.top->arc->running, site)});
     map_put(&recorder.ledger->lines, key, (uint64_t)arc);
     return arc;
 }

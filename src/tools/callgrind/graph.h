@@ -10,6 +10,8 @@ void ledger_for_each_arc(const struct ledger *ledger, void (*visit)(struct arc *
 /* Forgets the costs. The open calls must have been settled. */
 void ledger_zero(struct ledger *ledger);
 
+struct activity *activity_of(struct ledger *ledger, uint32_t function);
+
 /* The arc for a call of `function` from the current context. */
 struct arc *arc_to_function(uint32_t site, struct function *function);
 /* The arc from an interpreted function to one of its lines. */

@@ -22,23 +22,79 @@ LIGHT_INLINE void count(enum event event)
 
 /* --- Caches --- */
 
-LIGHT_INLINE bool line_misses(enum cache_level level, uint64_t line)
+/* Later than any use so far, and earlier than those that the current run has yet to make. */
+LIGHT_INLINE uint64_t take_time(void)
+{
+    uint64_t now = simulator.time + 1;
+    simulator.time = now + 1 + (uint64_t)MAX_RUN_LENGTH * TICKS_PER_INSTRUCTION;
+    return now;
+}
+
+/* Moves the entry's line to its way's spare. */
+LIGHT_INLINE void unlist(enum cache_level level, const struct line_use *entry)
+{
+    struct first_level *cache = &simulator.caches[level];
+    size_t set = entry->line & geometries[level].set_mask, way = set * geometries[level].ways;
+    while (cache->ways[way] != entry)
+        way++;
+    cache->spares[way] = *entry;
+    cache->ways[way] = &cache->spares[way];
+    cache->unlisted[set]++;
+}
+
+LIGHT_INLINE struct line_use **least_recent(struct line_use **way, unsigned count)
+{
+    struct line_use **oldest = way;
+    uint64_t least = UINT64_MAX;
+#pragma GCC unroll 4
+    for (struct line_use **end = way + count; way < end; way++) {
+        uint64_t time = (*way)->time;
+        oldest = time < least ? way : oldest;
+        least = MIN(time, least);
+    }
+    return oldest;
+}
+
+LIGHT_INLINE bool first_level_misses(enum cache_level level, uint64_t line)
 {
     const struct geometry *geometry = &geometries[level];
-    if (level == CACHE_D1)
-        simulator.recent_data[line & geometry->recent_mask] = line;
-    else if (level == CACHE_I1)
-        simulator.recent_code[line & geometry->recent_mask] = recent_code_tag(line);
-    uint64_t *way = simulator.tags[level] + (line & geometry->set_mask) * geometry->ways;
-    uint64_t *end = way + geometry->ways, wanted = line + 1, moving = wanted;
-    do {
+    struct first_level *cache = &simulator.caches[level];
+    struct line_use *entry = &cache->index[index_position(level, line)];
+    bool missed = false;
+    if (entry->line != line) {
+        size_t set = line & geometry->set_mask, first = set * geometry->ways, way = first + geometry->ways;
+        if (UNLIKELY(cache->unlisted[set]))
+            for (way = first; way < first + geometry->ways && cache->spares[way].line != line;)
+                way++;
+        missed = way == first + geometry->ways;
+        if (missed)
+            way = least_recent(&cache->ways[first], geometry->ways) - cache->ways;
+        if (UNLIKELY(cache->ways[way] == &cache->spares[way]))
+            cache->unlisted[set]--;
+        *cache->ways[way] = (struct line_use){0};
+        if (UNLIKELY(entry->line))
+            unlist(level, entry);
+        cache->ways[way] = entry;
+        entry->line = line;
+    }
+    entry->time = take_time();
+    return missed;
+}
+
+LIGHT_INLINE bool line_misses(enum cache_level level, uint64_t line)
+{
+    if (level != CACHE_LL)
+        return first_level_misses(level, line);
+    const struct geometry *geometry = &geometries[level];
+    uint64_t set = line & geometry->set_mask, wanted = line + 1, moving = last_level_tags[set];
+    uint64_t *way = last_level_tags + geometry->set_mask + 1 + set * (geometry->ways - 1);
+    last_level_tags[set] = wanted;
+    for (uint64_t *end = way + geometry->ways - 1; moving && moving != wanted && way < end; way++) {
         uint64_t found = *way;
         *way = moving;
-        if (found == wanted)
-            return false;
         moving = found;
-    } while (++way < end);
-    return true;
+    }
+    return moving != wanted;
 }
 
 /* An access that straddles lines is one access, and misses once. */
@@ -46,9 +102,10 @@ LIGHT_INLINE bool misses(enum cache_level level, guest_addr address, unsigned si
 {
     uint64_t line = address >> geometries[level].line_shift;
     uint64_t last = (address + size - 1) >> geometries[level].line_shift;
-    bool missed = line_misses(level, line);
-    while (UNLIKELY(line < last))
-        missed |= line_misses(level, ++line);
+    bool missed = false;
+    do
+        missed |= line_misses(level, line);
+    while (UNLIKELY(line++ < last));
     return missed;
 }
 

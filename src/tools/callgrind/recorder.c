@@ -13,6 +13,7 @@
 enum { FIRST_CALLS = 64 };
 
 PER_THREAD struct recorder recorder;
+bool may_pause;
 
 DEFINE_LOCK(lock, RANK_TOOL)
 static ARRAY(struct ledger *) ledgers;
@@ -27,27 +28,17 @@ static size_t offset_of(const struct recorder *owner, const struct open_call *ca
     return (const char *)call - (const char *)owner->first;
 }
 
-/* record_jump looks at the MAX_JUMP_CHAIN calls below the top, so there are blank ones below the root. */
+/* record_jump looks at the MAX_JUMP_CHAIN calls below the top, so there are blank ones below the root.
+ * Translated code may write to the one past the last. */
 static void make_room(size_t calls)
 {
-    size_t margin = MAX_JUMP_CHAIN * recorder.call_bytes, used = offset_of(&recorder, recorder.top);
+    size_t margin = MAX_JUMP_CHAIN * open_call_bytes(), used = offset_of(&recorder, recorder.top);
     char *bytes = reallocate(recorder.first ? (char *)recorder.first - margin : NULL,
-                             margin + (calls + 1) * recorder.call_bytes);
+                             margin + (calls + 2) * open_call_bytes());
     memset(bytes, 0, margin);
     recorder.first = (struct open_call *)(bytes + margin);
     recorder.top = (struct open_call *)(bytes + margin + used);
-    recorder.last = call_at(recorder.first, (ptrdiff_t)calls, events.count);
-}
-
-static void open_at(struct open_call *call, struct arc *arc, uintptr_t depth)
-{
-    push_call(call, arc, arc->callee->running, depth, events.count);
-    call->is_special = arc->is_special;
-}
-
-static void go_on_in(struct open_call *call)
-{
-    make_top(call, call->running, call->counters);
+    recorder.last = call_at(recorder.first, (ptrdiff_t)calls);
 }
 
 static bool collects_at_start(void)
@@ -65,17 +56,17 @@ struct ledger *recorder_start(unsigned thread_id)
     struct ledger *ledger = ledgers.items[thread_id - 1];
     lock_release(&lock);
     recorder = (struct recorder){
-        .call_bytes = sizeof(struct open_call) + events.count * sizeof(uint64_t),
+        .nestings = ledger->nestings,
         .buckets = ledger->buckets,
         .bucket_mask = ledger->bucket_count - 1,
-        .is_collecting = collects_at_start(),
+        .is_paused = !collects_at_start(),
         .now = collects_at_start() ? recorder.clock : recorder.frozen,
-        .hint = HINT_SLOT,
+        .hint = SHARED_HINTS + HINT_SLOT,
         .spare_plane = ledger->spare_plane,
         .ledger = ledger,
     };
     make_room(FIRST_CALLS);
-    open_at(recorder.first, ledger->root, 0);
+    push_call(recorder.first, ledger->root, 0);
     ledger->recorder = &recorder;
     return ledger;
 }
@@ -83,9 +74,12 @@ struct ledger *recorder_start(unsigned thread_id)
 void recorder_end(struct recorder *ending)
 {
     recorder_settle(ending);
-    for (struct open_call *call = ending->top; call > ending->first; call = call_at(call, -1, events.count))
-        call->arc->activity->open_calls--;
-    free(call_at(ending->first, -MAX_JUMP_CHAIN, events.count));
+    for (struct open_call *call = ending->top; call > ending->first; call = call_at(call, -1)) {
+        *call->arc->nesting = call->arc->before;
+        if (functions[call->arc->before.function].actions & TOGGLES)
+            activity_of(ending->ledger, call->arc->before.function)->open_toggles = 0;
+    }
+    free(call_at(ending->first, -MAX_JUMP_CHAIN));
     free(ending->interruptions.items);
     free(ending->due.items);
     free(ending->frames.items);
@@ -99,18 +93,18 @@ struct ledger *ledger_numbered(unsigned thread_id)
 
 /* --- The clock --- */
 
-static void copy_cost(uint64_t *to, const uint64_t *from)
+static void copy_clock(uint64_t *to, const uint64_t *from)
 {
-    memmove(to, from, events.count * sizeof *to);
+    memmove(to, from, CLOCK_CELLS * sizeof *to);
 }
 
 void recorder_set_collecting(bool on)
 {
     uint64_t *now = on ? recorder.clock : recorder.frozen;
-    copy_cost(now, recorder.now);
+    copy_clock(now, recorder.now);
     recorder.now = now;
-    recorder.is_collecting = on;
-    go_on_in(recorder.top);
+    recorder.is_paused = !on;
+    make_top(recorder.top);
 }
 
 void recorder_for_each_call(struct recorder *stopped,
@@ -118,9 +112,8 @@ void recorder_for_each_call(struct recorder *stopped,
 {
     const uint64_t *now = stopped->now;
     size_t handlers = stopped->interruptions.count;
-    for (struct open_call *call = stopped->top; call > stopped->first;
-         call = call_at(call, -1, events.count)) {
-        if (call->context->function)
+    for (struct open_call *call = stopped->top; call > stopped->first; call = call_at(call, -1)) {
+        if (call->arc->callee->function)
             visit(call, now, context);
         else
             now = stopped->interruptions.items[--handlers].clock;
@@ -130,9 +123,10 @@ void recorder_for_each_call(struct recorder *stopped,
 static void settle_call(struct open_call *call, const uint64_t *now, void *unused)
 {
     (void)unused;
-    for (unsigned i = 0; i < events.count; i++)
-        call->arc->cost[i] += now[i] - call->start[i];
-    copy_cost(call->start, now);
+    for (unsigned i = 0; i < events.count; i++) {
+        call->arc->cost[i] += clock_reading(now, i) - call->start[i];
+        call->start[i] = clock_reading(now, i);
+    }
 }
 
 void recorder_settle(struct recorder *stopped)
@@ -152,15 +146,15 @@ void recorder_add(uint32_t instruction, enum event event, uint64_t amount)
 
 void recorder_note_jump(uint32_t site, guest_addr target)
 {
-    const struct function *function = &functions[recorder.running];
-    if (recorder.counters != recorder.top->context->counters || target < function->start ||
+    const struct function *function = &functions[recorder.top->arc->running];
+    if (recorder.counters != current_context()->counters || target < function->start ||
         target >= function->end)
         return;
-    uint64_t key = hash_word(hash_word((uint64_t)recorder.top->context ^ (uint64_t)site << 36) ^ target) | 1;
+    uint64_t key = hash_word(hash_word((uint64_t)current_context() ^ (uint64_t)site << 36) ^ target) | 1;
     struct indirect_jump *jump = (struct indirect_jump *)map_get(&recorder.ledger->jumps, key);
     if (!jump) {
         jump = allocate(sizeof *jump);
-        *jump = (struct indirect_jump){recorder.top->context, site, symbols_ref(target), 0};
+        *jump = (struct indirect_jump){current_context(), site, symbols_ref(target), 0};
         map_put(&recorder.ledger->jumps, key, (uint64_t)jump);
     }
     jump->count++;
@@ -180,50 +174,55 @@ static void make_due(const struct function *function, enum action action)
 static void push(struct arc *arc, uintptr_t depth)
 {
     if (recorder.top == recorder.last)
-        make_room(offset_of(&recorder, recorder.top) / recorder.call_bytes * 2);
-    open_at(call_at(recorder.top, 1, events.count), arc, depth);
+        make_room(offset_of(&recorder, recorder.top) / open_call_bytes() * 2);
+    push_call(call_at(recorder.top, 1), arc, depth);
 }
 
 /* A call that is not `is_new` was open already, on a stack that is now resumed. */
 static void enter(struct function *function, uint32_t site, uintptr_t depth, bool is_new)
 {
     struct arc *arc = arc_to_function(site, function);
-    if (function->actions & TOGGLES && !arc->activity->open_calls)
-        recorder_set_collecting(!recorder.is_collecting);
+    if (function->actions & TOGGLES && !activity_of(recorder.ledger, function->number)->open_toggles++)
+        recorder_set_collecting(recorder.is_paused);
     push(arc, depth);
     if (is_new) {
         make_due(function, DUMPS_BEFORE);
         make_due(function, ZEROES_BEFORE);
     } else {
-        arc->calls -= recorder.is_collecting;
+        arc->calls -= !recorder.is_paused;
     }
 }
 
 static void push_handler_root(uintptr_t depth)
 {
-    struct interruption interruption = {
-        .was_collecting = recorder.is_collecting, .site = recorder.site, .hint = recorder.hint};
-    copy_cost(interruption.clock, recorder.now);
+    struct interruption interruption = {.was_collecting = !recorder.is_paused, .hint = recorder.hint};
+    copy_clock(interruption.clock, recorder.now);
     ARRAY_PUSH(&recorder.interruptions, interruption);
     push(recorder.ledger->root, depth);
+}
+
+static void pop_call(void)
+{
+    settle_call(recorder.top, recorder.now, NULL);
+    *recorder.top->arc->nesting = recorder.top->arc->before;
+    make_top(call_at(recorder.top, -1));
 }
 
 static void leave(bool has_ended)
 {
     const struct arc *arc = recorder.top->arc;
-    go_on_in(pop_call(recorder.top, events.count));
+    pop_call();
     if (arc == recorder.ledger->root) {
         const struct interruption *interruption =
             &recorder.interruptions.items[--recorder.interruptions.count];
-        recorder.site = interruption->site;
         recorder.hint = interruption->hint;
         recorder.now = interruption->clock;
         recorder_set_collecting(interruption->was_collecting);
         return;
     }
-    const struct function *function = &functions[arc->function];
-    if (function->actions & TOGGLES && !arc->activity->open_calls)
-        recorder_set_collecting(!recorder.is_collecting);
+    const struct function *function = &functions[arc->before.function];
+    if (function->actions & TOGGLES && !--activity_of(recorder.ledger, function->number)->open_toggles)
+        recorder_set_collecting(recorder.is_paused);
     if (has_ended)
         make_due(function, DUMPS_AFTER);
 }
@@ -238,7 +237,7 @@ static void leave_deeper_than(uintptr_t depth)
 static bool is_abandoned(const struct open_call *call)
 {
     const struct call_frame *frame = (const struct call_frame *)call->depth;
-    return call->context->function && frame > vcpu.calls->frames &&
+    return call->arc->callee->function && frame > vcpu.calls->frames &&
            (frame >= vcpu.call_top || frame->sp <= vcpu.call_top->sp);
 }
 
@@ -247,7 +246,7 @@ void recorder_call(void)
     if (recorder.top == recorder.last)
         while (is_abandoned(recorder.top))
             leave(true);
-    enter(&functions[recorder.target], recorder.site, current_depth(), true);
+    enter(&functions[recorder.target], hinted_sites[recorder.hint], current_depth(), true);
 }
 
 void recorder_return(void)
@@ -259,8 +258,8 @@ void recorder_return(void)
 static bool return_to(uint32_t function, uintptr_t depth)
 {
     struct open_call *call = recorder.top;
-    while (call->depth == depth && call->running != function)
-        call = call_at(call, -1, events.count);
+    while (call->depth == depth && call->arc->running != function)
+        call = call_at(call, -1);
     if (call->depth != depth)
         return false;
     while (recorder.top > call)
@@ -274,14 +273,14 @@ void recorder_jump(void)
     if (recorder.target & INTO_MIDDLE)
         calls_returned();
     uintptr_t depth = current_depth();
-    uint32_t site = recorder.site, function = recorder.target & ~INTO_MIDDLE;
+    uint32_t site = hinted_sites[recorder.hint], function = recorder.target & ~INTO_MIDDLE;
     for (; recorder.top->depth > depth; leave(true))
         site = recorder.top->arc->site;
     if (recorder.target & INTO_MIDDLE && return_to(function, depth))
         return;
-    bool is_long = call_at(recorder.top, 1 - MAX_JUMP_CHAIN, events.count)->depth == depth &&
-                   recorder.top->arc->function == recorder.top->running;
-    if (recorder.top->depth == depth && (is_long || functions[recorder.top->running].hands_over)) {
+    bool is_long = call_at(recorder.top, 1 - MAX_JUMP_CHAIN)->depth == depth &&
+                   recorder.top->arc->before.function == recorder.top->arc->running;
+    if (recorder.top->depth == depth && (is_long || functions[recorder.top->arc->running].hands_over)) {
         site = recorder.top->arc->site;
         leave(true);
     }
@@ -291,11 +290,11 @@ void recorder_jump(void)
 void recorder_resume(void)
 {
     guest_addr pc = vcpu.cpu.rip;
-    const struct function *function = &functions[recorder.running];
+    const struct function *function = &functions[recorder.top->arc->running];
     if (pc >= function->start && pc < function->end)
         return;
     function = function_at(pc);
-    if (function->number == recorder.running)
+    if (function->number == recorder.top->arc->running)
         return;
     recorder.target = function->number | (pc == function->start ? 0 : INTO_MIDDLE);
     recorder_jump();
@@ -342,12 +341,12 @@ void recorder_leave_handler(void)
 
 static size_t top_index(void)
 {
-    return offset_of(&recorder, recorder.top) / recorder.call_bytes;
+    return offset_of(&recorder, recorder.top) / open_call_bytes();
 }
 
 guest_addr recorder_innermost_frame(void)
 {
-    bool is_at_line = recorder.top->depth == current_depth() && !recorder.top->arc->function;
+    bool is_at_line = recorder.top->depth == current_depth() && !recorder.top->arc->before.function;
     return is_at_line && top_index() < recorder.frames.count ? recorder.frames.items[top_index()] : 0;
 }
 

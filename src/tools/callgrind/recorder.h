@@ -28,42 +28,48 @@ struct context {
 
 /* What a thread knows of a function. */
 struct activity {
-    uint32_t open_calls;
+    uint32_t open_toggles; /* its open calls, if it toggles collection */
     uint32_t planes_used;
     struct context *contexts; /* the newest first */
 };
 
-/* From `caller` to the first cost it is one cache line, which is all that a usual call touches. */
+/* How deep a thread is in a function's recursion. One comparison of `word` tells both. */
+union nesting {
+    struct {
+        uint32_t open_calls; /* no more than its levels tell apart */
+        uint32_t function;   /* its number, once the thread has called it */
+    };
+    uint64_t word;
+};
+
 struct arc {
-    struct arc *next;   /* in its bucket */
-    struct arc *onward; /* that of the latest jump from its callee */
-    bool is_special;    /* it needs more than push_call and pop_call */
+    struct arc *next; /* in its bucket */
+    uint32_t site;    /* an instruction's number */
+    uint32_t running; /* as in the callee */
+    uint32_t hint;    /* that of the site, once the arc has been hinted */
     struct context *caller, *callee;
-    uint64_t *counters; /* the callee's, or the spare plane */
-    struct activity *activity;
-    uint32_t site, function; /* an instruction's number, and the callee's */
-    /* The light code may follow it while open_calls - least_open <= open_span, which for some is never. */
-    uint32_t least_open, open_span;
+    /* The planes in which the two count. The second is NULL if only recorder.c may follow the arc. */
+    uint64_t *counters, *callers_counters;
+    union nesting *nesting, before, after; /* the callee's, and what the call makes of it */
     uint64_t calls;
     uint64_t cost[];
 };
 
-/* It repeats what its arc tells, so that a return to it need not look there. */
 struct open_call {
     uintptr_t depth; /* vcpu.call_top */
     struct arc *arc;
-    struct context *context;
-    uint64_t *counters;
-    uint32_t running;
-    bool is_special;
     uint64_t start[];
 };
+
+/* A clock has a cell for each event in use, and after those a second one for instructions. Runs add to the
+ * two by turns, since an addition to memory must wait for the one before. */
+enum { CLOCK_CELLS = EVENT_COUNT + 1 };
 
 /* What a handler interrupted. The clock goes back to it afterwards. */
 struct interruption {
     bool was_collecting;
-    uint32_t site, hint;
-    uint64_t clock[EVENT_COUNT];
+    uint32_t hint;
+    uint64_t clock[CLOCK_CELLS];
 };
 
 struct indirect_jump {
@@ -78,30 +84,31 @@ struct ledger {
     unsigned thread_id;
     struct recorder *recorder; /* NULL between threads */
     ARRAY(uint64_t *) planes;
-    uint64_t *spare_plane; /* takes the counts that nobody wants */
+    uint64_t *spare_plane;   /* takes the counts that nobody wants */
+    union nesting *nestings; /* by the number of the function */
     struct arc **buckets;
     size_t bucket_count, arc_count;
     struct map activities, contexts, jumps, lines;
     struct arc *root;
-    char *room, *room_end; /* for arcs and activities */
+    char *room, *room_end; /* for arcs */
 };
 
 struct recorder {
     /* Translated code uses these. */
     uint64_t *counters;
-    uint32_t running;
-    uint32_t site, target; /* of the call or jump under way: an instruction's number and a function's */
-    uint32_t hint;         /* for a call: the slot that holds the arc of its site's latest */
-    uint64_t clock[EVENT_COUNT];
+    uint32_t hint;   /* of the call or jump under way: the slot that holds the latest arc of its site */
+    uint32_t target; /* and the number of its function */
+    struct open_call *top, *last;
+    union nesting *nestings;
+    uint64_t *spare_plane;
+    const uint64_t *now; /* `clock`, or `frozen` while paused */
+    bool is_paused;      /* it is not collecting */
+    uint64_t clock[CLOCK_CELLS];
 
-    struct open_call *top, *last, *first; /* `first` is the root, and there is room up to `last` */
-    size_t call_bytes;
+    struct open_call *first; /* the root; there is room up to `last` */
     struct arc **buckets;
     size_t bucket_mask;
-    bool is_collecting;
-    uint64_t *spare_plane;
-    const uint64_t *now; /* `clock`, or `frozen` while not collecting */
-    uint64_t frozen[EVENT_COUNT];
+    uint64_t frozen[CLOCK_CELLS];
     ARRAY(struct interruption) interruptions;
     ARRAY(guest_addr) frames; /* of interpreted functions, by the index of the line's open call */
     struct ledger *ledger;
@@ -114,6 +121,8 @@ struct recorder {
 };
 
 extern PER_THREAD struct recorder recorder;
+/* Whether any thread has paused, or may. Changes only as `instrumenting` does. */
+extern bool may_pause;
 
 /* --- recorder.c --- */
 
@@ -151,20 +160,27 @@ void recorder_leave_place(void);
 void recorder_add(uint32_t instruction, enum event event, uint64_t amount);
 void recorder_note_jump(uint32_t site, guest_addr target);
 
-/* --- light_calls.c: for translated code, which has set `site` and `target` for the first two --- */
+/* --- light_calls.c: for translated code, which has set `hint` and `target` for the first two --- */
 
-struct call_recorders {
-    void (*call)(void), (*jump)(void), (*leave)(void);
-};
-/* Those for a cost of one event, and for any. */
-extern const struct call_recorders single_event_recorders, general_recorders;
+LIGHT void record_call(void);
+LIGHT void record_jump(void);
+LIGHT void record_return(void);
 
-/* --- Shared by both. `count` is events.count. --- */
+/* --- Shared by both --- */
 
-LIGHT_INLINE struct open_call *call_at(const struct open_call *call, ptrdiff_t steps, unsigned count)
+LIGHT_INLINE size_t open_call_bytes(void)
 {
-    return (struct open_call *)((char *)call +
-                                steps * (ptrdiff_t)(sizeof *call + count * sizeof *call->start));
+    return sizeof(struct open_call) + events.count * sizeof(uint64_t);
+}
+
+LIGHT_INLINE struct open_call *call_at(const struct open_call *call, ptrdiff_t steps)
+{
+    return (struct open_call *)((char *)call + steps * (ptrdiff_t)open_call_bytes());
+}
+
+LIGHT_INLINE uint64_t clock_reading(const uint64_t *clock, unsigned column)
+{
+    return clock[column] + (column ? 0 : clock[events.count]);
 }
 
 LIGHT_INLINE size_t arc_hash(const struct context *caller, uint32_t site, uint32_t function)
@@ -172,40 +188,32 @@ LIGHT_INLINE size_t arc_hash(const struct context *caller, uint32_t site, uint32
     return ((uintptr_t)caller + site + ((uint64_t)function << 20)) * 0x9e3779b97f4a7c15U >> 36;
 }
 
+/* The slot of the hint for a computed call or jump, whose site may have many targets. */
+LIGHT_INLINE uint32_t shared_hint(uint32_t hint, uint32_t function)
+{
+    return (hint + function * 5) % SHARED_HINTS;
+}
+
+LIGHT_INLINE struct context *current_context(void)
+{
+    return recorder.top->arc->callee;
+}
+
 /* Lets the code of the call count. */
-LIGHT_INLINE void make_top(struct open_call *call, uint32_t running, uint64_t *counters)
+LIGHT_INLINE void make_top(struct open_call *call)
 {
     recorder.top = call;
-    recorder.running = running;
-    recorder.counters = LIKELY(recorder.is_collecting) ? counters : recorder.spare_plane;
+    recorder.counters = recorder.is_paused ? recorder.spare_plane : call->arc->counters;
 }
 
-LIGHT_INLINE void push_call(struct open_call *call, struct arc *arc, uint32_t running, uintptr_t depth,
-                            unsigned count)
+LIGHT_INLINE void push_call(struct open_call *call, struct arc *arc, uintptr_t depth)
 {
-    call->depth = depth;
-    call->arc = arc;
-    call->context = arc->callee;
-    call->running = running;
-    call->is_special = false;
-    call->counters = arc->counters;
-    make_top(call, running, call->counters);
-    const uint64_t *now = recorder.now;
-    for (unsigned i = 0; i < count; i++)
-        call->start[i] = now[i];
-    arc->activity->open_calls++;
-    arc->calls += recorder.is_collecting;
-}
-
-/* Returns the call below, for make_top. */
-LIGHT_INLINE struct open_call *pop_call(struct open_call *call, unsigned count)
-{
-    struct arc *arc = call->arc;
-    const uint64_t *now = recorder.now;
-    for (unsigned i = 0; i < count; i++)
-        arc->cost[i] += now[i] - call->start[i];
-    arc->activity->open_calls--;
-    return call_at(call, -1, count);
+    *call = (struct open_call){depth, arc};
+    make_top(call);
+    for (unsigned i = 0; i < events.count; i++)
+        call->start[i] = clock_reading(recorder.now, i);
+    *arc->nesting = arc->after;
+    arc->calls += !recorder.is_paused;
 }
 
 /* A chain of jumps is cut here, since it may be a loop. */

@@ -1,7 +1,6 @@
 #include "tools/callgrind/simulator.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -11,7 +10,7 @@
 struct geometry geometries[CACHE_COUNT];
 PER_THREAD struct simulator simulator;
 
-static uint64_t *shared_tags;
+uint64_t *last_level_tags;
 
 static bool is_power_of_two(long value)
 {
@@ -43,14 +42,14 @@ static struct cache_shape default_shape(enum cache_level level)
     return shape;
 }
 
-static size_t tag_bytes(enum cache_level level)
+static size_t line_count(enum cache_level level)
 {
-    return (geometries[level].set_mask + 1) * geometries[level].ways * sizeof(uint64_t);
+    return (geometries[level].set_mask + 1) * geometries[level].ways;
 }
 
 void simulator_init(void)
 {
-    enum { LEAST_LINE_BYTES = 16 };
+    enum { LEAST_LINE_BYTES = 16, LEAST_INDEX_BITS = 10, MOST_INDEX_BITS = 20 };
     static const char *const names[] = {"--I1", "--D1", "--LL"};
     if (!options.cache_sim)
         return;
@@ -64,41 +63,62 @@ void simulator_init(void)
             problem = "size / associativity / line size must be a power of two";
         if (problem)
             fatal(1, "%s=%ld,%ld,%ld: %s", names[level], shape.bytes, shape.ways, shape.line_bytes, problem);
-        geometries[level] = (struct geometry){__builtin_ctzl(shape.line_bytes), shape.ways, sets - 1,
-                                              MIN(sets, MOST_RECENT_SLOTS) - 1};
+        geometries[level] = (struct geometry){
+            __builtin_ctzl(shape.line_bytes), shape.ways, sets - 1,
+            MIN(MAX(64 - __builtin_clzl(sets * shape.ways) + 2, LEAST_INDEX_BITS), MOST_INDEX_BITS)};
     }
-    shared_tags = reserve_pages(0, tag_bytes(CACHE_LL), PROT_READ | PROT_WRITE);
+    last_level_tags =
+        reserve_pages(0, line_count(CACHE_LL) * sizeof *last_level_tags, PROT_READ | PROT_WRITE);
 }
 
 void simulator_start(void)
 {
     if (options.branch_sim)
         simulator.predictors = allocate(sizeof *simulator.predictors);
-    if (!options.cache_sim)
-        return;
-    simulator.tags[CACHE_I1] = allocate(tag_bytes(CACHE_I1));
-    simulator.tags[CACHE_D1] = allocate(tag_bytes(CACHE_D1));
-    simulator.tags[CACHE_LL] = shared_tags;
     simulator_reset(false);
+}
+
+static void discard(struct first_level *cache)
+{
+    free(cache->index);
+    free(cache->ways);
+    free(cache->spares);
+    free(cache->unlisted);
 }
 
 void simulator_end(void)
 {
     free(simulator.predictors);
-    free(simulator.tags[CACHE_I1]);
-    free(simulator.tags[CACHE_D1]);
+    discard(&simulator.caches[CACHE_I1]);
+    discard(&simulator.caches[CACHE_D1]);
+}
+
+static struct first_level empty_cache(enum cache_level level)
+{
+    const struct geometry *geometry = &geometries[level];
+    struct first_level cache = {
+        .index = allocate(sizeof *cache.index << geometry->index_bits),
+        .ways = allocate(line_count(level) * sizeof *cache.ways),
+        .spares = allocate(line_count(level) * sizeof *cache.spares),
+        .unlisted = allocate((geometry->set_mask + 1) * sizeof *cache.unlisted),
+    };
+    for (size_t i = 0; i < line_count(level); i++) {
+        cache.ways[i] = &cache.spares[i];
+        cache.unlisted[i / geometry->ways]++;
+    }
+    return cache;
 }
 
 void simulator_reset(bool shared_too)
 {
     if (!options.cache_sim)
         return;
-    memset(simulator.tags[CACHE_I1], 0, tag_bytes(CACHE_I1));
-    memset(simulator.tags[CACHE_D1], 0, tag_bytes(CACHE_D1));
-    memset(simulator.recent_code, 0, sizeof simulator.recent_code);
-    memset(simulator.recent_data, -1, sizeof simulator.recent_data);
+    for (enum cache_level level = 0; level < CACHE_LL; level++) {
+        discard(&simulator.caches[level]);
+        simulator.caches[level] = empty_cache(level);
+    }
     if (shared_too)
-        madvise(shared_tags, tag_bytes(CACHE_LL), MADV_DONTNEED);
+        madvise(last_level_tags, line_count(CACHE_LL) * sizeof *last_level_tags, MADV_DONTNEED);
 }
 
 void simulator_describe(struct text *out, enum cache_level level)

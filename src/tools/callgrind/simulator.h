@@ -1,20 +1,37 @@
 /* The simulated caches and branch predictors. Each thread has its own, as on a core of its own, but for the
  * last-level cache, which all share with no care for races. Caches are LRU and allocate on a write.
  *
- * Translated code tests whether a line is the most recent of its set, in which case nothing changes, and
- * calls here only if it is not. */
+ * A first-level cache has an index, a direct-mapped table that lists nearly all its lines. Translated code
+ * finds a line there and notes the time of its use. It calls here only for one that is not listed. */
 #pragma once
 
 #include "base/text.h"
 #include "tools/callgrind/recorder.h"
 
 enum cache_level { CACHE_I1, CACHE_D1, CACHE_LL, CACHE_COUNT };
-enum { MOST_RECENT_SLOTS = 256, PREDICTOR_COUNTERS = 1 << 14, PREDICTED_TARGETS = 1 << 9 };
+enum { PREDICTOR_COUNTERS = 1 << 14, PREDICTED_TARGETS = 1 << 9 };
 
 struct geometry {
     unsigned line_shift, ways;
     uint64_t set_mask;
-    unsigned recent_mask; /* of the slots in use, each of which serves one set or several */
+    unsigned index_bits;
+};
+
+/* Time advances this much for each instruction of a run, at the run's start. Its accesses lie in between. */
+enum { TICKS_PER_INSTRUCTION = 4 };
+
+/* An entry of an index. */
+struct line_use {
+    uint64_t line;
+    uint64_t time;
+};
+
+/* A first-level cache. A line whose entry another has taken is kept in a spare one of its way. */
+struct first_level {
+    struct line_use *index;
+    struct line_use **ways;  /* by set and way: the entry, which is blank if the way is empty */
+    struct line_use *spares; /* the same */
+    uint32_t *unlisted;      /* by set: how many of its ways use their spares */
 };
 
 extern struct geometry geometries[CACHE_COUNT];
@@ -32,17 +49,26 @@ struct simulator {
     uint32_t access; /* its size, and 2^16 times READS or WRITES */
     bool taken;
 
-    uint64_t *tags[CACHE_COUNT]; /* each set's lines plus 1, the most recent first */
+    uint64_t time;
+    struct first_level caches[CACHE_LL];
     struct predictors *predictors;
-    uint64_t recent_data[MOST_RECENT_SLOTS]; /* lines */
-    uint32_t recent_code[MOST_RECENT_SLOTS]; /* as recent_code_tag gives them */
 };
 
 extern PER_THREAD struct simulator simulator;
+/* Lines plus 1. The most recent of each set come first, close together, and then each set's others in order.
+ */
+extern uint64_t *last_level_tags;
 
-LIGHT_INLINE uint32_t recent_code_tag(uint64_t line)
+/* Neighbouring lines have neighbouring entries, but the stride is irregular, so that arrays a power of two
+ * apart do not meet. The entry is the top bits of a line's 32-bit product with this. */
+LIGHT_INLINE uint32_t index_factor(enum cache_level level)
 {
-    return (line >> __builtin_ctz(geometries[CACHE_I1].recent_mask + 1)) + 1;
+    return 0x87e9a3b1U >> (geometries[level].index_bits - 1);
+}
+
+LIGHT_INLINE uint32_t index_position(enum cache_level level, uint64_t line)
+{
+    return (uint32_t)line * index_factor(level) >> (32 - geometries[level].index_bits);
 }
 
 /* --- simulator.c --- */

@@ -163,6 +163,7 @@ static void tell_of_atomic(const struct callout *record)
 
 static void build_atomic_call(struct builder *b)
 {
+    give_back(b, EVERYTHING);
     build_callout(b, &(struct callout){.function = tell_of_atomic, .pc = b->pc}, sizeof(struct callout));
     if (instrumenter)
         instrumenter->forget(b);
@@ -196,6 +197,7 @@ static void tell_watcher(const struct callout *record)
 static void build_watch(struct builder *b)
 {
     struct watch_callout record = {{.function = ask_watcher, .pc = b->pc}, b->now->insn, b->counted_ahead};
+    give_back(b, EVERYTHING);
     if (x86_may_access_memory(record.insn.form))
         build_callout(b, &record.callout, sizeof record);
 }
@@ -262,7 +264,7 @@ static struct block *translate_instructions(struct destination_key key, const st
         b.pc = b.now->insn.pc;
         b.flags_live = b.now->flags_live;
         /* A thread that stops at a boundary starts again as TO_PLAIN. */
-        build_mark(&b, b.entry == TO_PLAIN || b.entry == TO_TOOL || b.entry == TO_TOOL_2);
+        build_mark(&b, !b.spilled && (b.entry == TO_PLAIN || b.entry == TO_TOOL || b.entry == TO_TOOL_2));
         if (changeable && b.pc + b.now->insn.form->length > checked)
             checked = check_bytes(&b, copy, checked);
         if (UNLIKELY(translate_at_atomics) && b.entry == TO_PLAIN &&

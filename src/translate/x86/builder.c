@@ -40,6 +40,12 @@ void borrow_this(struct builder *b, enum gpr reg)
     build_mark(b, false);
 }
 
+void hold(struct builder *b, enum gpr reg)
+{
+    if (!(b->spilled & 1 << reg))
+        borrow_this(b, reg);
+}
+
 enum gpr borrow(struct builder *b, uint16_t avoid)
 {
     static const enum gpr order[] = {RDX, RBX, RSI, RDI, RCX, R8, R9, R10, R11};
@@ -49,6 +55,23 @@ enum gpr borrow(struct builder *b, uint16_t avoid)
             return order[i];
         }
     internal_error("no register to borrow at %#lx", b->pc);
+}
+
+/* A register comes back some seven cycles after it was borrowed, so they take turns. */
+enum gpr borrow_idle(struct builder *b, uint16_t avoid)
+{
+    enum { NEARBY_INSNS = 4 };
+    static unsigned turn;
+    avoid |= b->spilled | 1 << RAX | 1 << RCX | 1 << RSP;
+    uint16_t busy = avoid;
+    for (const struct planned *near = b->now; near < b->end && near < b->now + NEARBY_INSNS; near++)
+        busy |= near->insn.form->gprs_used;
+    busy = busy == UINT16_MAX ? avoid : busy;
+    do
+        turn = (turn + 1) % GPR_COUNT;
+    while (busy & 1 << turn);
+    borrow_this(b, turn);
+    return turn;
 }
 
 /* vcpu.saved_flags has lahf's byte second, and OF as the first. */

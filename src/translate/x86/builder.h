@@ -68,8 +68,9 @@ struct instrumenter {
     /* For a profiler, which sets all of these. Its `instruction` sees nops too. */
     /* Adds code after the current instruction, if control can run on. */
     void (*finished)(struct builder *);
-    /* Adds code where a call or an indirect jump reaches `pc`. A call has its frame. rcx is borrowed. */
-    void (*arrived)(struct builder *, bool by_call);
+    /* Adds code where a call or an indirect jump reaches `pc`. A call has its frame, and rcx points to it.
+     * `how` is TO_CALLEE, a door, or TO_PLAIN where the current instruction's target was guessed. */
+    void (*arrived)(struct builder *, guest_addr pc, enum transfer how);
     /* Outside the cache: so many instructions from `pc` ran uncounted, or, if negative, did not run after
      * all.
      */
@@ -96,7 +97,11 @@ void build_tentative(struct builder *b, bool tentative);
 
 /* A register that is neither borrowed yet nor in `avoid`. Never rax; rcx comes after the other low ones. */
 enum gpr borrow(struct builder *b, uint16_t avoid);
+/* The same for code that runs often and can use any register. Never rax or rcx. */
+enum gpr borrow_idle(struct builder *b, uint16_t avoid);
 void borrow_this(struct builder *b, enum gpr reg);
+/* The same, but it may be borrowed already. */
+void hold(struct builder *b, enum gpr reg);
 /* Makes the status flags free to destroy. It costs nothing where they are dead. */
 void borrow_flags(struct builder *b);
 /* Restores those of the set that are borrowed. */

@@ -187,8 +187,7 @@ static void guess_target(struct builder *b)
 {
     enum { JUMPS_BEFORE_GUESS = 200 };
     const struct x86_insn *insn = &b->now->insn;
-    bool needs_door = instrumenter && instrumenter->arrived;
-    if (!insn->form->address.rip_relative || insn->form->segment || b->flags_live || needs_door)
+    if (!insn->form->address.rip_relative || insn->form->segment || b->flags_live)
         return;
     guest_addr usual = map_get(&usual_targets, insn->pc);
     if (!usual) {
@@ -205,7 +204,14 @@ static void guess_target(struct builder *b)
         emit_mem(b->code, OP_CMP, 8, value, slot);
     }
     give_back(b, EVERYTHING);
-    build_exit(b, IF_EQUAL, TO_PLAIN, usual, b->state);
+    if (!instrumenter || !instrumenter->arrived) {
+        build_exit(b, IF_EQUAL, TO_PLAIN, usual, b->state);
+        return;
+    }
+    uint8_t *wrong = emit_jump(b->code, IF_NOT_EQUAL, b->code->at);
+    instrumenter->arrived(b, usual, TO_PLAIN);
+    build_exit(b, ALWAYS, TO_PLAIN, usual, b->state);
+    retarget_jump(wrong, b->code->at);
 }
 
 guest_addr note_hot_jump(guest_addr pc)
@@ -221,7 +227,7 @@ guest_addr note_hot_jump(guest_addr pc)
 
 void build_return(struct builder *b, unsigned extra_bytes)
 {
-    borrow_this(b, RCX);
+    hold(b, RCX);
     emit_mem(b->code, OP_LOAD, 8, RCX, call_top());
     emit_mem(b->code, OP_INDIRECT, 4, INDIRECT_PUSH, mem_at(RCX, 0));
     b->pushed = 8;
@@ -238,7 +244,7 @@ void build_return(struct builder *b, unsigned extra_bytes)
 /* A landing destroys the flags, so this goes by the dispatcher. */
 static void build_careful_return(struct builder *b, unsigned extra_bytes)
 {
-    borrow_this(b, RCX);
+    hold(b, RCX);
     emit_mem(b->code, OP_LOAD, 8, RCX, mem_at(RSP, 0));
     emit_mem(b->code, OP_STORE, 8, RCX, branch_target());
     emit_mem(b->code, OP_LEA, 8, RSP, mem_at(RSP, 8 + extra_bytes));
@@ -367,7 +373,7 @@ void build_prologue(struct builder *b)
     if (block->transfer != TO_JUMP_DOOR)
         push_frame(b);
     if (instrumenter && instrumenter->arrived)
-        instrumenter->arrived(b, block->transfer != TO_JUMP_DOOR);
+        instrumenter->arrived(b, block->pc, block->transfer);
     give_back(b, EVERYTHING);
 }
 

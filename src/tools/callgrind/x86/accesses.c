@@ -98,6 +98,7 @@ struct instruction describe_instruction(const struct x86_insn *insn, const struc
     }
     described.may_leave = form->flow >= FLOW_JUMP && form->flow <= FLOW_CALL_INDIRECT &&
                           (described.jump == NO_JUMP || described.jump == COMPUTED_JUMP);
+    described.may_leave |= insn->pc < function->end && insn->pc + form->length >= function->end;
     if (options.cache_sim && !repeats(form)) {
         struct access_list list = accesses_of(form);
         for (const struct access *access = list.items; access < list.items + list.count; access++)

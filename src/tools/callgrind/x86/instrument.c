@@ -3,6 +3,7 @@
 
 #include "base/options.h"
 #include "tools/callgrind/recorder.h"
+#include "tools/callgrind/simulator.h"
 #include "tools/x86/code.h"
 
 bool instrumenting;
@@ -11,11 +12,6 @@ PER_THREAD uint32_t syscall_instruction;
 /* Of the block that is being built. */
 static struct function *function;
 static uint32_t instruction, slot;
-
-static const struct call_recorders *recorders(void)
-{
-    return events.count == 1 ? &single_event_recorders : &general_recorders;
-}
 
 static bool follows_calls(void)
 {
@@ -95,7 +91,7 @@ static void add_run_cost(const struct run *run, uint64_t times, uint64_t *cost)
 
 static void count_in_folded_stub(struct builder *b, unsigned count)
 {
-    enum gpr base = borrow(b, 0), hint = borrow(b, 0);
+    enum gpr base = borrow_idle(b, 0), hint = borrow_idle(b, 0);
     emit_mem(b->code, OP_LOAD, 8, base, mem_thread(&recorder.counters));
     emit_mem(b->code, OP_LOAD, 4, hint, mem_thread(&recorder.hint));
     struct mem counter = {
@@ -103,23 +99,25 @@ static void count_in_folded_stub(struct builder *b, unsigned count)
     borrow_flags(b);
     build_add(b->code, counter, (int32_t)count, NO_GPR);
     build_add(b->code, mem_thread(recorder.clock), (int32_t)count, NO_GPR);
-    emit_store_constant(b->code, 4, mem_thread(&recorder.running), 0);
 }
 
 static void count_run(struct builder *b, const struct run *run)
 {
     enum gpr base = b->entry == TO_SINGLE ? NO_GPR : dead_register(b->now, run->count);
     if (base == NO_GPR)
-        base = borrow(b, 0);
-    enum gpr scratch = b->flags_live ? borrow(b, 1 << base) : NO_GPR;
+        base = borrow_idle(b, 0);
+    enum gpr scratch = b->flags_live ? borrow_idle(b, 1 << base) : NO_GPR;
     emit_mem(b->code, OP_LOAD, 8, base, mem_thread(&recorder.counters));
     build_add(b->code, mem_at(base, run->slot * sizeof(uint64_t)), 1, scratch);
+    if (options.cache_sim)
+        build_add(b->code, mem_thread(&simulator.time), (int32_t)run->count * TICKS_PER_INSTRUCTION, scratch);
     uint64_t cost[EVENT_COUNT] = {0};
     if (events.has_call_graph)
         add_run_cost(run, 1, cost);
     for (unsigned i = 0; i < events.count; i++)
         if (cost[i])
-            build_add(b->code, mem_thread(&recorder.clock[i]), (int32_t)cost[i], scratch);
+            build_add(b->code, mem_thread(&recorder.clock[!i && run->slot % 2 ? events.count : i]),
+                      (int32_t)cost[i], scratch);
 }
 
 static void start_run(struct builder *b)
@@ -171,28 +169,18 @@ static void recount(guest_addr pc, int amount)
 
 static void store_site(struct builder *b)
 {
-    if (is_folded(function))
-        return;
-    if (instructions[instruction].may_leave)
+    if (!is_folded(function) && instructions[instruction].may_leave)
         emit_store_constant(b->code, 4, mem_thread(&recorder.hint), (int32_t)slot + HINT_SLOT);
-    emit_store_constant(b->code, 4, mem_thread(&recorder.site), (int32_t)instruction);
 }
 
-static void build_recording(struct builder *b, void (*record)(void))
-{
-    borrow_flags(b);
-    build_light_call(b->code, record);
-    give_back(b, SPILLED_FLAGS);
-}
-
-static void build_jump_to(struct builder *b, const struct function *target, guest_addr pc)
+static void build_jump_to(struct builder *b, const struct function *target, guest_addr pc, bool is_computed)
 {
     if (is_folded(target))
         return;
-    bool is_entry = pc == target->start || target->is_plt;
-    emit_store_constant(b->code, 4, mem_thread(&recorder.target),
-                        (int32_t)target->number | (is_entry ? 0 : INTO_MIDDLE));
-    build_recording(b, recorders()->jump);
+    if (pc == target->start || (target->is_plt && !is_computed))
+        build_entering(b, target->number, false, is_computed);
+    else
+        build_jump_into(b, target->number | (target->is_plt ? 0 : INTO_MIDDLE));
 }
 
 /* Control goes to `pc` if the condition holds. */
@@ -203,7 +191,7 @@ static void build_crossing(struct builder *b, enum condition condition, guest_ad
         return;
     uint8_t *stays = condition == ALWAYS ? NULL : emit_jump(b->code, condition ^ 1, b->code->at);
     store_site(b);
-    build_jump_to(b, target, pc);
+    build_jump_to(b, target, pc, false);
     if (stays)
         retarget_jump(stays, b->code->at);
 }
@@ -218,7 +206,7 @@ static void follow_transfer(struct builder *b)
         store_site(b);
         break;
     case FLOW_RETURN:
-        build_recording(b, recorders()->leave);
+        build_leaving(b);
         break;
     case FLOW_JUMP:
         build_crossing(b, ALWAYS, insn->imm);
@@ -234,29 +222,21 @@ static void follow_transfer(struct builder *b)
     }
 }
 
-static void arrived(struct builder *b, bool by_call)
+static void arrived(struct builder *b, guest_addr pc, enum transfer how)
 {
     if (!follows_calls())
         return;
-    const struct function *target = function_at(b->pc);
-    if (is_folded(target))
-        return;
-    if (by_call) {
-        emit_store_constant(b->code, 4, mem_thread(&recorder.target), (int32_t)target->number);
-        build_recording(b, recorders()->call);
-        return;
-    }
-    emit_mem(b->code, OP_LOAD, 4, RCX, mem_thread(&recorder.running));
-    emit_mem(b->code, OP_LEA, 4, RCX, mem_at(RCX, -(int64_t)target->number));
-    uint8_t *stays = emit_skip(b->code, IF_RCX_ZERO);
-    build_jump_to(b, target, b->pc);
-    end_skip(b->code, stays);
+    const struct function *target = function_at(pc);
+    if (how == TO_JUMP_DOOR || (how == TO_PLAIN && target != function))
+        build_jump_to(b, target, pc, how == TO_JUMP_DOOR);
+    else if (how != TO_PLAIN && !is_folded(target))
+        build_entering(b, target->number, true, how == TO_CALL_DOOR);
 }
 
 static void replaced(struct builder *b)
 {
     if (follows_calls())
-        build_recording(b, recorders()->leave);
+        build_leaving(b);
 }
 
 /* --- The hooks --- */
@@ -292,46 +272,21 @@ static void finished(struct builder *b)
     if (repeats(insn->form))
         build_repeat_end(b);
     bool is_call = insn->form->flow == FLOW_CALL || insn->form->flow == FLOW_CALL_INDIRECT;
-    if (!--b->counted_ahead && events.has_call_graph && !is_call)
+    b->counted_ahead--;
+    simulation_finished(b);
+    if (!b->counted_ahead && events.has_call_graph && !is_call)
         build_crossing(b, ALWAYS, insn->pc + insn->form->length);
     instruction++;
 }
 
-static block_state no_state(void)
+struct instrumenter profile_instrumenter(void)
 {
-    return 0;
+    struct instrumenter hooks = idle_instrumenter;
+    hooks.forget = forget;
+    hooks.instruction = instrument;
+    hooks.replaced = replaced;
+    hooks.finished = finished;
+    hooks.arrived = arrived;
+    hooks.recount = recount;
+    return hooks;
 }
-
-static void build_nothing(struct builder *b)
-{
-    (void)b;
-}
-
-static void stack_died(guest_addr start, guest_addr end)
-{
-    (void)start, (void)end;
-}
-
-static void emulated(uint16_t gprs, size_t pushed)
-{
-    (void)gprs, (void)pushed;
-}
-
-static void log_stats(void)
-{
-}
-
-struct instrumenter profile_instrumenter = {
-    .current_state = no_state,
-    .forget = forget,
-    .instruction = instrument,
-    .called = build_nothing,
-    .replaced = replaced,
-    .stack_loaded = build_nothing,
-    .stack_died = stack_died,
-    .emulated = emulated,
-    .log_stats = log_stats,
-    .finished = finished,
-    .arrived = arrived,
-    .recount = recount,
-};

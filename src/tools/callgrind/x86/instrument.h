@@ -10,10 +10,22 @@
 extern bool instrumenting;
 
 /* `resuming` and `stack_switched` are the tool's to set. */
-extern struct instrumenter profile_instrumenter;
+struct instrumenter profile_instrumenter(void);
 
 /* The number of the calling thread's latest system call instruction. */
 extern PER_THREAD uint32_t syscall_instruction;
+
+/* --- instrument_calls.c. Functions go by their numbers. --- */
+
+/* Room for a few instructions that seldom run, away from the block. */
+struct code start_aside(void);
+
+/* Control is at the function's entry, and recorder.hint tells from where. */
+void build_entering(struct builder *b, uint32_t function, bool by_call, bool is_computed);
+/* It has jumped to elsewhere in a function, perhaps from within. `target` is for recorder.target. */
+void build_jump_into(struct builder *b, uint32_t target);
+/* Before a return. Leaves rcx borrowed. */
+void build_leaving(struct builder *b);
 
 /* --- instrument_steps.c --- */
 
@@ -25,6 +37,8 @@ void build_step(struct builder *b);
 /* --- instrument_simulation.c: for the current instruction, whose number is given --- */
 
 void build_simulation(struct builder *b, uint32_t instruction);
+/* After the instruction, with `counted_ahead` lowered. Up to here, registers may stay borrowed. */
+void simulation_finished(struct builder *b);
 /* Control has come from elsewhere, so any line of code may be the most recent. */
 void simulation_forget(void);
 

@@ -4,7 +4,7 @@
 #include "tools/callgrind/simulator.h"
 #include "tools/callgrind/x86/instrument.h"
 
-enum { SHIFT_RIGHT = 5, SET_IF = 0x0f90, NO_LINE = -1 };
+enum { SHIFT_LEFT = 4, SHIFT_RIGHT = 5, SET_IF = 0x0f90, NO_LINE = -1 };
 
 static uint64_t fetched_line; /* the latest, at this point of the block */
 
@@ -19,21 +19,41 @@ static void build_simulator_call(struct code *code, uint32_t instruction, void (
     build_light_call(code, simulate);
 }
 
-/* Jumps to room in the cache's data if the condition holds. The code there ends with end_aside. */
-static struct code start_aside(struct builder *b, enum condition condition)
-{
-    static const uint8_t room[96];
-    struct code aside = {cache_copy(room, sizeof room)};
-    emit_jump(b->code, condition, aside.at);
-    return aside;
-}
-
-static void end_aside(struct builder *b, struct code *aside)
-{
-    emit_jump(aside, ALWAYS, b->code->at);
-}
-
 /* --- Caches --- */
+
+/* Two registers stay borrowed along a run, for as long as its instructions leave them alone. They are high
+ * ones, since the translator needs the others. */
+static enum gpr entry, scratch;
+
+static bool may_hold_through(const struct planned *planned)
+{
+    const struct x86_form *form = planned->insn.form;
+    return form->flow == FLOW_PLAIN && !repeats(form) && !(form->gprs_used & (1 << entry | 1 << scratch));
+}
+
+static void hold_registers(struct builder *b)
+{
+    enum { LOW_REGISTERS = 0xff };
+    borrow_flags(b);
+    if (b->spilled & 1 << entry && entry >= R8)
+        return;
+    entry = borrow_idle(b, LOW_REGISTERS | b->now->insn.form->gprs_used);
+    scratch = borrow_idle(b, LOW_REGISTERS | b->now->insn.form->gprs_used);
+}
+
+void simulation_finished(struct builder *b)
+{
+    if (!b->counted_ahead || !may_hold_through(b->now + 1))
+        give_back(b, EVERYTHING);
+}
+
+/* `tick` orders the uses that one instruction makes of a cache. */
+static void build_use(struct builder *b, struct mem listed, int tick)
+{
+    emit_mem(b->code, OP_LOAD, 8, scratch, mem_thread(&simulator.time));
+    emit_alu_reg(b->code, ALU_SUB, 8, scratch, b->counted_ahead * TICKS_PER_INSTRUCTION - 1 - tick);
+    emit_mem(b->code, OP_STORE, 8, scratch, mem_offset(listed, offsetof(struct line_use, time)));
+}
 
 static void build_fetch(struct builder *b, uint32_t instruction)
 {
@@ -44,23 +64,29 @@ static void build_fetch(struct builder *b, uint32_t instruction)
     fetched_line = last;
     if (first > last)
         return;
-    borrow_flags(b);
-    emit_alu_mem(b->code, ALU_CMP, 4, mem_thread(&simulator.recent_code[last & geometry->recent_mask]),
-                 (int32_t)recent_code_tag(last));
-    struct code aside = start_aside(b, IF_NOT_EQUAL);
-    if (first < last) {
-        emit_alu_mem(b->code, ALU_CMP, 4, mem_thread(&simulator.recent_code[first & geometry->recent_mask]),
-                     (int32_t)recent_code_tag(first));
+    hold_registers(b);
+    struct code aside = start_aside();
+    emit_mem(b->code, OP_LOAD, 8, entry, mem_thread(&simulator.caches[CACHE_I1].index));
+    for (uint64_t line = first; line <= last; line++) {
+        struct mem listed =
+            mem_at(entry, (int64_t)(index_position(CACHE_I1, line) * sizeof(struct line_use)));
+        if (fits_int32((int64_t)line)) {
+            emit_alu_mem(b->code, ALU_CMP, 8, listed, (int32_t)line);
+        } else {
+            emit_load_constant(b->code, scratch, line);
+            emit_mem(b->code, OP_CMP, 8, scratch, listed);
+        }
         emit_jump(b->code, IF_NOT_EQUAL, aside.at);
+        build_use(b, listed, line > first);
     }
     build_simulator_call(&aside, instruction, simulate_fetch);
-    end_aside(b, &aside);
+    emit_jump(&aside, ALWAYS, b->code->at);
 }
 
-static void shift_to_line(struct code *code, enum gpr reg)
+static void shift(struct code *code, int direction, enum gpr reg, unsigned bits)
 {
-    emit_reg(code, OP_SHIFT, 8, SHIFT_RIGHT, reg);
-    EMIT(code, geometries[CACHE_D1].line_shift);
+    emit_reg(code, OP_SHIFT, 8, direction, reg);
+    EMIT(code, bits);
 }
 
 static uint32_t access_word(const struct access *access)
@@ -68,33 +94,34 @@ static uint32_t access_word(const struct access *access)
     return access->kind << 16 | access->size;
 }
 
-/* The slot is the first byte's and the line the last byte's, so an access that straddles two never matches.
+/* The entry is the first byte's and the line the last byte's, so an access that straddles two never matches.
  */
-static void build_data(struct builder *b, uint32_t instruction, const struct access *access)
+static void build_data(struct builder *b, uint32_t instruction, const struct access *access, int tick)
 {
     const struct geometry *geometry = &geometries[CACHE_D1];
-    uint16_t used = b->now->insn.form->gprs_used;
-    borrow_flags(b);
+    hold_registers(b);
+    spill_set held = b->spilled;
     struct mem address = access->base == NO_GPR ? build_address(b) : mem_at(access->base, access->disp);
-    enum gpr slot = borrow(b, used), line = borrow(b, used);
-    emit_mem(b->code, OP_LEA, 8, slot, address);
-    emit_mem(b->code, OP_LEA, 8, line, mem_at(slot, access->size - 1));
-    shift_to_line(b->code, slot);
-    shift_to_line(b->code, line);
-    emit_alu_reg(b->code, ALU_AND, 4, slot, (int32_t)geometry->recent_mask);
-    struct mem recent = mem_thread(simulator.recent_data);
-    recent.index = (int8_t)slot;
-    recent.scale = sizeof *simulator.recent_data;
-    emit_mem(b->code, OP_CMP, 8, line, recent);
+    emit_mem(b->code, OP_LEA, 8, entry, address);
+    emit_mem(b->code, OP_LEA, 8, scratch, mem_at(entry, access->size - 1));
+    shift(b->code, SHIFT_RIGHT, entry, geometry->line_shift);
+    shift(b->code, SHIFT_RIGHT, scratch, geometry->line_shift);
+    emit_reg(b->code, OP_MULTIPLY, 4, entry, entry);
+    emit_value(b->code, index_factor(CACHE_D1), 4);
+    shift(b->code, SHIFT_RIGHT, entry, 32 - geometry->index_bits);
+    shift(b->code, SHIFT_LEFT, entry, __builtin_ctz(sizeof(struct line_use)));
+    emit_mem(b->code, OP_ADD, 8, entry, mem_thread(&simulator.caches[CACHE_D1].index));
+    emit_mem(b->code, OP_CMP, 8, scratch, mem_at(entry, 0));
+    struct code aside = start_aside();
+    emit_jump(b->code, IF_NOT_EQUAL, aside.at);
+    build_use(b, mem_at(entry, 0), tick);
 
-    bool can_tell = (uint64_t)geometry->recent_mask << geometry->line_shift >= access->size;
-    struct code aside = start_aside(b, can_tell ? IF_NOT_EQUAL : ALWAYS);
-    emit_mem(&aside, OP_LEA, 8, slot, address);
-    emit_mem(&aside, OP_STORE, 8, slot, mem_thread(&simulator.address));
+    emit_mem(&aside, OP_LEA, 8, entry, address);
+    emit_mem(&aside, OP_STORE, 8, entry, mem_thread(&simulator.address));
     emit_store_constant(&aside, 4, mem_thread(&simulator.access), (int32_t)access_word(access));
     build_simulator_call(&aside, instruction, simulate_data);
-    end_aside(b, &aside);
-    give_back(b, (spill_set)~SPILLED_FLAGS);
+    emit_jump(&aside, ALWAYS, b->code->at);
+    give_back(b, ~held);
 }
 
 static void simulate_access(uint32_t instruction, const struct access *access, guest_addr address)
@@ -137,8 +164,8 @@ static void build_caches(struct builder *b, uint32_t instruction)
         return;
     }
     for (unsigned i = 0; i < list.count; i++)
-        build_data(b, instruction, &list.items[i]);
-    give_back(b, EVERYTHING);
+        build_data(b, instruction, &list.items[i], (int)i);
+    give_back(b, may_hold_through(b->now) ? SPILLED_FLAGS : EVERYTHING);
 }
 
 /* --- Branches --- */
@@ -213,13 +240,18 @@ void build_repeat_start(struct builder *b, uint32_t instruction)
 static void simulate_rounds(const struct access_list *list, uint64_t rounds)
 {
     const struct geometry *geometry = &geometries[CACHE_D1];
+    uint64_t latest[COUNT_OF(list->items)] = {0};
     int64_t step = vcpu.cpu.rflags & FLAG_DF ? -list->items->size : list->items->size;
     for (uint64_t round = 0; round < rounds; round++)
         for (const struct access *access = list->items; access < list->items + list->count; access++) {
             guest_addr address = (access->base == RSI ? repeat.source : repeat.destination) + round * step;
-            if (simulator.recent_data[address >> geometry->line_shift & geometry->recent_mask] !=
-                (address + access->size - 1) >> geometry->line_shift)
+            uint64_t first = address >> geometry->line_shift, *line = &latest[access - list->items];
+            uint64_t last = (address + access->size - 1) >> geometry->line_shift;
+            /* Staying in its line changes nothing, unless the other access shares the set. */
+            if (first != *line || last != first ||
+                (list->count > 1 && !((latest[0] ^ latest[1]) & geometry->set_mask)))
                 simulate_access(repeat.instruction, access, address);
+            *line = last;
         }
     for (const struct access *access = list->items; access < list->items + list->count; access++)
         recorder_add(repeat.instruction, access->kind, rounds);
