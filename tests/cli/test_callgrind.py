@@ -177,6 +177,25 @@ class Events(ProfileTest):
         own = self.profile("caches", *CACHES, "--D1=131072,2,128").own
         self.assertAlmostEqual(own["walk"]["D1mr"], 512, delta=2)
 
+    def test_a_first_miss_spares_the_vector_registers(self):
+        program = self.compile(
+            r"""
+            static char cold[2][4096];
+            int main(void)
+            {
+                void *to = cold[0];
+                int count = 4096, after_repeat, after_gather;
+                __asm__("vpcmpeqd %%ymm1, %%ymm1, %%ymm1; rep stosb; vpmovmskb %%ymm1, %0"
+                        : "=r"(after_repeat), "+D"(to), "+c"(count) : : "xmm1", "memory");
+                __asm__("vpcmpeqd %%ymm1, %%ymm1, %%ymm1; vmovdqa %%ymm1, %%ymm2;"
+                        "vpgatherdd %%ymm2, 512(%1, %%ymm1), %%ymm3; vpmovmskb %%ymm1, %0"
+                        : "=r"(after_gather) : "r"(cold[1]) : "xmm1", "xmm2", "xmm3");
+                return (after_repeat != -1) | (after_gather != -1) << 1;
+            }
+            """
+        )
+        self.vigil("--tool=callgrind", *CACHES, program, status=0)
+
     def test_branches_jumps_and_system_calls(self):
         flags = ["--branch-sim=yes", "--collect-jumps=yes", "--collect-systime=nsec", "--dump-instr=yes"]
         profile = self.profile("calls", *flags)

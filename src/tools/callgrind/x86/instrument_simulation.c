@@ -126,6 +126,9 @@ static void build_data(struct builder *b, uint32_t instruction, const struct acc
 
 static void simulate_access(uint32_t instruction, const struct access *access, guest_addr address)
 {
+    /* Or the simulator would use call_from_light, and save our vector registers over the guest's. */
+    if (!instructions[instruction].extra)
+        instruction_extend(instruction);
     simulator.instruction = instruction;
     simulator.address = address;
     simulator.access = access_word(access);
