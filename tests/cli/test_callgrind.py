@@ -297,6 +297,12 @@ class Reading(ProfileTest):
         alias = self.run_command(BUILD / "compat/callgrind_annotate", "-I", "src", "small", status=0).stdout
         self.assertRegex(alias, r"first\n 10 .* second\n900 .* => a.c:work \(3x\)\n900 .* third\n")
 
+    def test_cachegrinds_files(self):
+        for flags in ([], CACHES):
+            self.run_guest("caches", *flags, tool="cachegrind")
+            total = Profile(self.folder / "out").total["Ir"]
+            self.assertRegex(self.report("out").stdout, rf"\n{total:,} .* PROGRAM TOTALS\n")
+
     def test_a_cycle_is_counted_once(self):
         # main calls even, which goes three times through odd. The last even calls leaf.
         calls = {"main": {"even": 170}, "even": {"odd": 160 + 140 + 120, "leaf": 100}, "odd": {"even": 390}}

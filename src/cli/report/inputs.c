@@ -49,10 +49,11 @@ static const char *read_stream(struct merged *merged, const char *path, FILE *fi
     const char *start = text.chars + (starts_with(text.chars, "\xef\xbb\xbf") ? 3 : 0);
     if (start[strspn(start, " \t\r\n")] == '{')
         return read_json(merged, printable_path(path), start);
-    if (is_massif_file(start))
-        return read_massif(merged, printable_path(path), start);
     if (is_callgrind_file(start))
         return read_callgrind(&merged->call_profiles[merged->reads_second], printable_path(path), start);
+    /* Second, since a file of Cachegrind's starts as Massif's do. */
+    if (is_massif_file(start))
+        return read_massif(merged, printable_path(path), start);
     if (strstr(start, XML_ROOT))
         return read_xml(merged, printable_path(path), start);
     return NOT_A_REPORT;
