@@ -323,6 +323,10 @@ class Reading(ProfileTest):
         self.report("-q", "--merge=sum", "out", "packed")
         self.assertRegex(self.report("--function=tail", "sum").stdout, r" 42 .*> .*:spin \(2x\)")
 
+    def test_namesakes_are_numbered_apart(self):
+        profile = self.write("namesakes", "events: Ir\nfl=a.c\nfn=init\n1 5\nfl=b.c\nfn=init\n1 7\n")
+        self.assertRegex(self.report("--merge=-", profile).stdout, r"(?s)fn=\(1\) init\n.*fn=\(2\) init\n")
+
     def test_a_difference_sets_the_status(self):
         self.write("slower", self.SMALL.format(991))
         text = self.report("--diff", "small", "slower").stdout

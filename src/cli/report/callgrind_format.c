@@ -224,14 +224,21 @@ const char *read_callgrind(struct call_profile *profile, const char *path, const
 
 /* --- Writing --- */
 
+/* KCachegrind takes equal numbers for one function, so namesakes need a number each. */
+static void write_numbered(FILE *file, const char *key, struct map *numbers, const void *thing,
+                           const char *name)
+{
+    bool is_new = !map_get(numbers, (uintptr_t)thing);
+    if (is_new)
+        map_put(numbers, (uintptr_t)thing, numbers->count + 1);
+    fprintf(file, "%s=(%" PRIu64 ")%s%s\n", key, map_get(numbers, (uintptr_t)thing), is_new ? " " : "",
+            is_new ? name : "");
+}
+
 static void write_name(FILE *file, const char *key, struct map *numbers, const char *name)
 {
     name = name ? name : intern_string("???");
-    bool is_new = !map_get(numbers, (uintptr_t)name);
-    if (is_new)
-        map_put(numbers, (uintptr_t)name, numbers->count + 1);
-    fprintf(file, "%s=(%" PRIu64 ")%s%s\n", key, map_get(numbers, (uintptr_t)name), is_new ? " " : "",
-            is_new ? name : "");
+    write_numbered(file, key, numbers, name, name);
 }
 
 static void write_cost(FILE *file, const struct call_profile *profile, const int64_t *cost)
@@ -248,7 +255,7 @@ static void write_function(FILE *file, const struct call_profile *profile, const
     fputc('\n', file);
     write_name(file, "ob", &numbers[OBJECT], function->object);
     write_name(file, "fl", &numbers[FILE_NAME], current);
-    write_name(file, "fn", &numbers[FUNCTION], function->name);
+    write_numbered(file, "fn", &numbers[FUNCTION], function, function->name);
     for (size_t i = 0; i < function->lines.count; i++) {
         const struct line_cost *line = function->lines.items[i];
         if (line->file != current)
@@ -262,7 +269,7 @@ static void write_function(FILE *file, const struct call_profile *profile, const
             write_name(file, "fi", &numbers[FILE_NAME], current = call->file);
         write_name(file, "cob", &numbers[OBJECT], call->callee->object);
         write_name(file, "cfi", &numbers[FILE_NAME], call->callee->file);
-        write_name(file, "cfn", &numbers[FUNCTION], call->callee->name);
+        write_numbered(file, "cfn", &numbers[FUNCTION], call->callee, call->callee->name);
         fprintf(file, "calls=%" PRIu64 " 0\n%" PRIu64, MAX(call->count, 1), call->line);
         write_cost(file, profile, call->cost);
     }
