@@ -86,32 +86,39 @@ static enum opcode alu_opcode(unsigned size, int32_t value)
     return size == 1 ? 0x80 : fits_int8(value) ? 0x83 : 0x81;
 }
 
-static void put_alu_value(struct code *code, unsigned size, int32_t value)
+static unsigned alu_value_bytes(unsigned size, int32_t value)
 {
-    emit_value(code, value, fits_int8(value) ? 1 : MIN(size, 4));
+    return fits_int8(value) ? 1 : MIN(size, 4);
+}
+
+/* rip is the end of the instruction, past its value. */
+static struct mem before_value(struct mem mem, unsigned bytes)
+{
+    return mem.base == RIP_BASE ? mem_offset(mem, -(int64_t)bytes) : mem;
 }
 
 void emit_alu_mem(struct code *code, enum alu operation, unsigned size, struct mem mem, int32_t value)
 {
-    emit_mem(code, alu_opcode(size, value), size == 1 ? 4 : size, operation, mem);
-    put_alu_value(code, size, value);
+    unsigned bytes = alu_value_bytes(size, value);
+    emit_mem(code, alu_opcode(size, value), size == 1 ? 4 : size, operation, before_value(mem, bytes));
+    emit_value(code, value, bytes);
 }
 
 void emit_alu_reg(struct code *code, enum alu operation, unsigned size, enum gpr reg, int32_t value)
 {
     emit_reg(code, alu_opcode(size, value), size, operation, reg);
-    put_alu_value(code, size, value);
+    emit_value(code, value, alu_value_bytes(size, value));
 }
 
 void emit_test_mem(struct code *code, unsigned size, struct mem mem, int32_t value)
 {
-    emit_mem(code, OP_UNARY, size, UNARY_TEST, mem);
+    emit_mem(code, OP_UNARY, size, UNARY_TEST, before_value(mem, MIN(size, 4)));
     emit_value(code, value, MIN(size, 4));
 }
 
 void emit_store_constant(struct code *code, unsigned size, struct mem mem, int32_t value)
 {
-    emit_mem(code, 0xc7 | OP_SIZED, size, 0, mem);
+    emit_mem(code, 0xc7 | OP_SIZED, size, 0, before_value(mem, MIN(size, 4)));
     emit_value(code, value, MIN(size, 4));
 }
 
@@ -169,10 +176,18 @@ uint8_t *emit_jump(struct code *code, enum condition condition, const void *targ
     return displacement;
 }
 
+/* A jump to the next instruction becomes a nop of its length. The two differ in their first four bytes. */
 void retarget_jump(uint8_t *displacement, const void *target)
 {
-    typedef int32_t unaligned __attribute__((aligned(1)));
-    *(volatile unaligned *)displacement = (int32_t)((const uint8_t *)target - (displacement + 4));
+    typedef volatile int32_t unaligned __attribute__((aligned(1)));
+    enum { JUMP_HEAD = 0xe9, NOP_HEAD = 0x441f0f };
+    uint8_t *head = displacement - 1;
+    int32_t distance = (int32_t)((const uint8_t *)target - (displacement + 4));
+    if (*head == (uint8_t)NOP_HEAD)
+        *(unaligned *)head = JUMP_HEAD;
+    *(unaligned *)displacement = distance;
+    if (!distance && *head == JUMP_HEAD && (uintptr_t)displacement % CACHE_LINE)
+        *(unaligned *)head = NOP_HEAD;
 }
 
 void make_jump_unconditional(uint8_t *jump)
