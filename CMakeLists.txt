@@ -36,7 +36,7 @@ if(incomplete_archives)
 else()
     set(elfutils libdw.a libelf.a libz.a liblzma.a libbz2.a libzstd.a)
 endif()
-target_link_libraries(core PUBLIC Zydis libiberty.a ${elfutils})
+target_link_libraries(core PUBLIC Zydis libiberty.a libdeflate.a ${elfutils})
 
 # Each src/runtimes/NAME/agent/ is a freestanding library, which NAME.c beside it builds into the engine.
 file(GLOB agent_folders CONFIGURE_DEPENDS src/runtimes/*/agent)

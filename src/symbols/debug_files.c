@@ -3,11 +3,11 @@
 #include <dlfcn.h>
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
+#include <libdeflate.h>
 #include <lzma.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <zlib.h>
 
 #include "base/descriptors.h"
 #include "base/options.h"
@@ -33,7 +33,7 @@ static bool is_wanted(const struct search *search, Elf *elf)
                !memcmp(id, search->id, search->id_size);
     size_t size;
     const char *bytes = elf_rawfile(elf, &size);
-    return crc32_z(0, (const Bytef *)bytes, size) == search->checksum;
+    return libdeflate_crc32(0, bytes, size) == search->checksum;
 }
 
 static bool has_dwarf(Elf *elf)
@@ -185,12 +185,45 @@ static void hide_unused_sections(Elf *elf)
     }
 }
 
+static void inflate_section(Elf_Scn *section, struct libdeflate_decompressor *decompressor)
+{
+    enum { LARGEST_RATIO = 1032 }; /* of the format */
+    GElf_Chdr packing;
+    if (!gelf_getchdr(section, &packing) || packing.ch_type != ELFCOMPRESS_ZLIB)
+        return;
+    Elf_Data *raw = elf_rawdata(section, NULL), *data = elf_getdata(section, NULL);
+    if (!packing.ch_size || packing.ch_size / LARGEST_RATIO > raw->d_size)
+        return;
+    void *bytes = reserve_pages(0, packing.ch_size, PROT_READ | PROT_WRITE);
+    madvise(bytes, packing.ch_size, MADV_POPULATE_WRITE);
+    if (libdeflate_zlib_decompress(decompressor, (char *)raw->d_buf + sizeof packing,
+                                   raw->d_size - sizeof packing, bytes, packing.ch_size, NULL)) {
+        munmap(bytes, packing.ch_size);
+        return;
+    }
+    raw->d_buf = data->d_buf = bytes;
+    raw->d_size = data->d_size = packing.ch_size;
+    raw->d_type = data->d_type = ELF_T_BYTE;
+    elf64_getshdr(section)->sh_flags &= ~(uint64_t)SHF_COMPRESSED;
+}
+
+/* Three times as fast as libdw, which is left with other formats and with damaged sections. */
+static void inflate_sections(Elf *elf)
+{
+    struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
+    INVARIANT(decompressor);
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+        inflate_section(section, decompressor);
+    libdeflate_free_decompressor(decompressor);
+}
+
 Dwarf *image_open_dwarf(struct image *image)
 {
     Elf *elf = image_debug_file(image) ? image->debug_elf : image->elf;
     if (!has_dwarf(elf))
         return NULL;
     hide_unused_sections(elf);
+    inflate_sections(elf);
     image->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
     if (image->dwarf && find_section(elf, ".gnu_debugaltlink") &&
         !descriptors_run_apart(seek_shared_file, image))
