@@ -37,6 +37,11 @@ void *reserve_pages(uint64_t address, size_t bytes, int protection)
     return pages;
 }
 
+void advise_huge_pages(void *start, size_t skipped, size_t length)
+{
+    madvise((char *)start + skipped, length - skipped, MADV_HUGEPAGE);
+}
+
 uint64_t clock_nanoseconds(clockid_t clock)
 {
     struct timespec time;

@@ -49,6 +49,9 @@ void *allocate(size_t bytes); /* zeroed */
 void *reallocate(void *old, size_t bytes);
 /* Zeroed pages that cost nothing until touched. `address` is exact, or 0 for anywhere. */
 void *reserve_pages(uint64_t address, size_t bytes, int protection);
+/* For all but the first bytes. Those serve a small run, since a virtual machine's host may take milliseconds
+ * to supply a huge page. */
+void advise_huge_pages(void *start, size_t skipped, size_t length);
 
 /* A growable array. Zero-initialise it; free `items` when done. */
 #define ARRAY(type)                                                                                          \

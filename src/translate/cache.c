@@ -104,11 +104,10 @@ static void start_empty(void)
     }
 }
 
-/* Page faults are a large part of a short run, and huge pages a large part of its memory. */
 static void *reserve_table(size_t bytes)
 {
-    uint8_t *table = reserve_pages(0, bytes, PROT_READ | PROT_WRITE);
-    madvise(table + MEGABYTE / 2, bytes - MEGABYTE / 2, MADV_HUGEPAGE);
+    void *table = reserve_pages(0, bytes, PROT_READ | PROT_WRITE);
+    advise_huge_pages(table, HUGE_PAGE_BYTES, bytes);
     return table;
 }
 
@@ -118,9 +117,10 @@ void cache_init(void)
     size_t bytes = CODE_START + CODE_BYTES;
     cache_base = reserve_pages(align_down((uint64_t)__executable_start - bytes, HUGE_PAGE_BYTES), bytes,
                                PROT_READ | PROT_WRITE | PROT_EXEC);
-    madvise(cache_base + DATA_BYTES, STUB_AREA_BYTES + CODE_BYTES, MADV_HUGEPAGE);
-    madvise(reserve_pages(BRANCH_TABLES, HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE), HUGE_PAGE_BYTES,
-            MADV_HUGEPAGE);
+    advise_huge_pages(cache_base + DATA_BYTES, HUGE_PAGE_BYTES, STUB_AREA_BYTES);
+    advise_huge_pages(cache_base + CODE_START, HUGE_PAGE_BYTES, CODE_BYTES);
+    size_t tables = 2UL * BRANCH_TABLE_SLOTS * sizeof(void *);
+    madvise(reserve_pages(BRANCH_TABLES, tables, PROT_READ | PROT_WRITE), tables, MADV_POPULATE_WRITE);
     blocks = reserve_table(MAX_BLOCKS * sizeof *blocks);
     marks = reserve_table(MAX_MARKS * sizeof *marks);
     exits = reserve_table(MAX_EXITS * sizeof *exits);
@@ -151,6 +151,12 @@ bool cache_is_full(void)
 bool cache_holds(const void *host)
 {
     return (uintptr_t)host - (uintptr_t)cache_base < CODE_START + CODE_BYTES;
+}
+
+void *cache_annex(size_t bytes)
+{
+    INVARIANT(bytes + CODE_START + CODE_BYTES <= 1UL << 31);
+    return reserve_pages((uint64_t)cache_base - bytes, bytes, PROT_READ | PROT_WRITE);
 }
 
 void *cache_copy(const void *data, size_t bytes)

@@ -84,6 +84,12 @@ class CallGraph(ProfileTest):
         flags = [*CACHES, "--branch-sim=yes"]
         self.assertEqual(self.profile("calls", *flags).total, self.profile("calls", *flags).total)
 
+    def test_being_ready_to_pause_changes_no_count(self):
+        for mode, *flags in ["calls"], ["escapes"], ["calls", "--separate-callers=2", "--fn-skip=tail"]:
+            plain = self.profile(mode, *flags)
+            ready = self.profile(mode, *flags, "--toggle-collect=absent", "--collect-atstart=yes")
+            self.assertEqual((plain.lines, plain.arcs), (ready.lines, ready.arcs))
+
     def test_reading_the_clock_costs_the_same_in_each_run(self):
         program = self.compile(
             """

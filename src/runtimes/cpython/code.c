@@ -150,11 +150,9 @@ static struct position position_in(struct code_record *record, guest_addr first,
                              low < record->runs.count ? first + run[1].offset : UINT64_MAX};
 }
 
-struct position code_position(guest_addr code, guest_addr instruction)
+static struct position look_up(guest_addr code, guest_addr instruction)
 {
     struct position position = {0};
-    if (!code)
-        return position;
     lock_take(&lock);
     struct code_record *record = (struct code_record *)map_get(&records, code);
     if (!record)
@@ -163,6 +161,24 @@ struct position code_position(guest_addr code, guest_addr instruction)
         position = position_in(record, code + python.layout.code_instructions, instruction);
     lock_release(&lock);
     return position;
+}
+
+struct position code_position(guest_addr code, guest_addr instruction)
+{
+    enum { RECENT_COUNT = 128 };
+    static PER_THREAD struct recent {
+        guest_addr code;
+        uint32_t generation;
+        struct position position;
+    } recents[RECENT_COUNT];
+    if (!code)
+        return (struct position){0};
+    struct recent *recent = &recents[instruction / UNIT_BYTES % RECENT_COUNT];
+    uint32_t generation = *code_generation(code);
+    if (recent->code != code || recent->generation != generation || instruction < recent->position.start ||
+        instruction >= recent->position.end)
+        *recent = (struct recent){code, generation, look_up(code, instruction)};
+    return recent->position;
 }
 
 void code_forget(guest_addr code)

@@ -186,7 +186,9 @@ static bool catch_up(void)
 
 static void carry_out(const struct due *due)
 {
-    if (due->action == ZEROES_BEFORE)
+    if (due->action == UNFIXES)
+        translate_invalidate(due->function->start, due->function->end - due->function->start);
+    else if (due->action == ZEROES_BEFORE)
         zero(true);
     else
         dump_for(due->action == DUMPS_BEFORE ? "--dump-before=" : "--dump-after=", due->function->name, true);

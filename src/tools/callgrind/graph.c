@@ -5,12 +5,15 @@
 #include <sys/mman.h>
 
 #include "base/options.h"
+#include "translate/cache.h"
 
 #define PLANE_BYTES (PLANE_SLOTS * sizeof(uint64_t))
 
 /* A function's contexts past MAX_PLANES have their costs as a whole, and not by line. */
 enum { MAX_PLANES = 4096, FIRST_BUCKET_COUNT = 256, MOST_CALLERS = 500 };
 enum { CACHE_LINE = 64, MOST_ROOM_BYTES = 1 << 20 };
+
+uint64_t *first_plane;
 
 static uint64_t *new_plane(void)
 {
@@ -49,6 +52,8 @@ struct ledger *ledger_make(unsigned thread_id)
         .buckets = allocate(FIRST_BUCKET_COUNT * sizeof *ledger->buckets),
         .bucket_count = FIRST_BUCKET_COUNT,
     };
+    if (thread_id == 1)
+        ARRAY_PUSH(&ledger->planes, first_plane = cache_annex(PLANE_BYTES));
     /* Without a call graph the thread never leaves the root. */
     if (!events.has_call_graph)
         root->counters = ledger_plane(ledger, 0);
@@ -118,8 +123,11 @@ static struct context *intern_context(const struct context *model, struct functi
     for (unsigned i = 0; i < model->caller_count; i++)
         context->callers[i] = callers[i];
     struct activity *activity = activity_of(recorder.ledger, model->function->number);
-    if (!model->host && model->running == model->function->number && activity->planes_used < MAX_PLANES)
+    if (!model->host && model->running == model->function->number && activity->planes_used < MAX_PLANES) {
         context->counters = ledger_plane(recorder.ledger, activity->planes_used++);
+        if (activity->planes_used > !model->function->is_skipped)
+            recorder_unfix(model->function);
+    }
     context->next = activity->contexts;
     activity->contexts = context;
     map_put(&recorder.ledger->contexts, key | 1, (uint64_t)context);

@@ -13,7 +13,7 @@
 enum { FIRST_CALLS = 64 };
 
 PER_THREAD struct recorder recorder;
-bool may_pause;
+bool may_pause, has_other_threads;
 
 DEFINE_LOCK(lock, RANK_TOOL)
 static ARRAY(struct ledger *) ledgers;
@@ -55,6 +55,10 @@ struct ledger *recorder_start(unsigned thread_id)
     }
     struct ledger *ledger = ledgers.items[thread_id - 1];
     lock_release(&lock);
+    if (thread_id > 1 && !has_other_threads) {
+        has_other_threads = true;
+        translate_invalidate(0, GUEST_END);
+    }
     recorder = (struct recorder){
         .nestings = ledger->nestings,
         .buckets = ledger->buckets,
@@ -162,13 +166,24 @@ void recorder_note_jump(uint32_t site, guest_addr target)
 
 /* --- Entering and leaving --- */
 
-/* Dumps stop the threads, which cannot be done from inside the cache. */
 static void make_due(const struct function *function, enum action action)
 {
-    if (!(function->actions & action))
-        return;
     ARRAY_PUSH(&recorder.due, (struct due){action, function});
     __atomic_or_fetch(&vcpu.interrupted, INTERRUPT_REQUESTED, __ATOMIC_RELAXED);
+}
+
+/* Dumps stop the threads, which cannot be done from inside the cache. */
+static void follow_option(const struct function *function, enum action action)
+{
+    if (function->actions & action)
+        make_due(function, action);
+}
+
+void recorder_unfix(struct function *function)
+{
+    if (has_fixed_plane(function))
+        make_due(function, UNFIXES);
+    function->changes_planes = true;
 }
 
 static void push(struct arc *arc, uintptr_t depth)
@@ -186,8 +201,8 @@ static void enter(struct function *function, uint32_t site, uintptr_t depth, boo
         recorder_set_collecting(recorder.is_paused);
     push(arc, depth);
     if (is_new) {
-        make_due(function, DUMPS_BEFORE);
-        make_due(function, ZEROES_BEFORE);
+        follow_option(function, DUMPS_BEFORE);
+        follow_option(function, ZEROES_BEFORE);
     } else {
         arc->calls -= !recorder.is_paused;
     }
@@ -224,7 +239,7 @@ static void leave(bool has_ended)
     if (function->actions & TOGGLES && !--activity_of(recorder.ledger, function->number)->open_toggles)
         recorder_set_collecting(recorder.is_paused);
     if (has_ended)
-        make_due(function, DUMPS_AFTER);
+        follow_option(function, DUMPS_AFTER);
 }
 
 static void leave_deeper_than(uintptr_t depth)

@@ -112,7 +112,7 @@ struct recorder {
     ARRAY(struct interruption) interruptions;
     ARRAY(guest_addr) frames; /* of interpreted functions, by the index of the line's open call */
     struct ledger *ledger;
-    /* Dumps that must wait until the thread is outside the cache. */
+    /* What must wait until the thread is outside the cache. */
     ARRAY(struct due {
         enum action action;
         const struct function *function;
@@ -123,6 +123,15 @@ struct recorder {
 extern PER_THREAD struct recorder recorder;
 /* Whether any thread has paused, or may. Changes only as `instrumenting` does. */
 extern bool may_pause;
+/* The first thread's. While there is no other thread and no pause, code counts here by address, or not at all
+ * if it is skipped, until its function gains a context for which that is wrong. */
+extern uint64_t *first_plane;
+extern bool has_other_threads;
+
+static inline bool has_fixed_plane(const struct function *function)
+{
+    return !may_pause && !has_other_threads && !function->changes_planes;
+}
 
 /* --- recorder.c --- */
 
@@ -131,6 +140,8 @@ void recorder_end(struct recorder *ending);
 /* By thread id, from 1. NULL past the last. Needs the other threads stopped. */
 struct ledger *ledger_numbered(unsigned thread_id);
 
+/* Has the function's code made again, before it runs, to count in the current plane. */
+void recorder_unfix(struct function *function);
 void recorder_set_collecting(bool on);
 /* Adds the cost of the open calls so far to their arcs, and lets them start afresh. */
 void recorder_settle(struct recorder *stopped);

@@ -25,11 +25,6 @@ static struct free_run *free_runs;
 static char *metadata;
 static dense_hook *dense_grew;
 
-void advise_huge_pages(void *start, size_t skipped, size_t length)
-{
-    madvise((char *)start + skipped, length - skipped, MADV_HUGEPAGE);
-}
-
 void arena_init(dense_hook *grew)
 {
     dense_grew = grew;

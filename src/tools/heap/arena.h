@@ -28,7 +28,6 @@ typedef void dense_hook(guest_addr start, size_t bytes);
 
 /* `grew` may be NULL. */
 void arena_init(dense_hook *grew);
-void advise_huge_pages(void *start, size_t skipped, size_t length);
 
 /* `bytes` is whole units. Returns 0 if the zone is full or the guest's limits forbid it. */
 guest_addr arena_take(enum zone which, size_t bytes);

@@ -101,14 +101,27 @@ static void count_in_folded_stub(struct builder *b, unsigned count)
     build_add(b->code, mem_thread(recorder.clock), (int32_t)count, NO_GPR);
 }
 
+static enum gpr free_register(struct builder *b, const struct run *run)
+{
+    enum gpr dead = b->entry == TO_SINGLE ? NO_GPR : dead_register(b->now, run->count);
+    return dead == NO_GPR ? borrow_idle(b, 0) : dead;
+}
+
 static void count_run(struct builder *b, const struct run *run)
 {
-    enum gpr base = b->entry == TO_SINGLE ? NO_GPR : dead_register(b->now, run->count);
-    if (base == NO_GPR)
-        base = borrow_idle(b, 0);
-    enum gpr scratch = b->flags_live ? borrow_idle(b, 1 << base) : NO_GPR;
-    emit_mem(b->code, OP_LOAD, 8, base, mem_thread(&recorder.counters));
-    build_add(b->code, mem_at(base, run->slot * sizeof(uint64_t)), 1, scratch);
+    enum gpr scratch = NO_GPR;
+    if (has_fixed_plane(function) && b->pc >= function->start && b->pc < function->end) {
+        if (b->flags_live)
+            scratch = free_register(b, run);
+        if (!function->is_skipped || !events.has_call_graph)
+            build_add(b->code, mem_near(&first_plane[run->slot]), 1, scratch);
+    } else {
+        enum gpr base = free_register(b, run);
+        if (b->flags_live)
+            scratch = borrow_idle(b, 1 << base);
+        emit_mem(b->code, OP_LOAD, 8, base, mem_thread(&recorder.counters));
+        build_add(b->code, mem_at(base, run->slot * sizeof(uint64_t)), 1, scratch);
+    }
     if (options.cache_sim)
         build_add(b->code, mem_thread(&simulator.time), (int32_t)run->count * TICKS_PER_INSTRUCTION, scratch);
     uint64_t cost[EVENT_COUNT] = {0};
