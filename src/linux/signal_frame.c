@@ -43,11 +43,6 @@ struct xsave_image {
 };
 _Static_assert(offsetof(struct xsave_image, features) == 512, "the header follows the legacy area");
 
-static const int context_index[GPR_COUNT] = {
-    REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
-    REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15,
-};
-
 static const struct xsave_image initial_state = {.mxcsr = DEFAULT_MXCSR};
 
 static bool is_within_alternate_stack(guest_addr sp)
@@ -147,7 +142,7 @@ static void save_registers(const siginfo_t *info, struct kernel_context *context
     const uint64_t user_segments = 0x33 | 0x2bUL << 48;
     greg_t *saved = context->registers.gregs;
     for (int i = 0; i < GPR_COUNT; i++)
-        saved[context_index[i]] = (greg_t)vcpu.cpu.gpr[i];
+        saved[gpr_context_index[i]] = (greg_t)vcpu.cpu.gpr[i];
     bool is_fault = (SIGNAL_BIT(info->si_signo) & FAULT_SIGNALS) && info->si_code > 0;
     saved[REG_RIP] = (greg_t)vcpu.cpu.rip;
     saved[REG_EFL] = (greg_t)(vcpu.cpu.rflags | (is_fault && info->si_signo != SIGTRAP ? FLAG_RF : 0));
@@ -220,7 +215,7 @@ long emulate_sigreturn(const struct syscall *call)
         return RESULT_RESTART;
     const greg_t *saved = context.registers.gregs;
     for (int i = 0; i < GPR_COUNT; i++)
-        cpu->gpr[i] = saved[context_index[i]];
+        cpu->gpr[i] = saved[gpr_context_index[i]];
     cpu->rip = saved[REG_RIP];
     cpu->rflags = (cpu->rflags & ~(uint64_t)RESTORED_FLAGS) | (saved[REG_EFL] & RESTORED_FLAGS);
     cpu_load_xstate(cpu, context.registers.fpregs ? &image : &initial_state);

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "linux/space.h"
+#include "linux/threads.h"
 #include "runtimes/collections.h"
 #include "symbols/generated.h"
 
@@ -160,11 +161,23 @@ guest_addr agent_load(const struct agent *agent, struct object *object)
     return base;
 }
 
-guest_addr agent_function(const struct agent *agent, guest_addr base, const char *name)
+static guest_addr exported_function(const struct agent *agent, guest_addr base, const char *name)
 {
     struct image_view view = view_of(agent);
     for (const Elf64_Sym *symbol = view.symbols; symbol < view.symbols + view.symbol_count; symbol++)
         if (symbol->st_shndx && !strcmp(view.names + symbol->st_name, name))
             return base + symbol->st_value;
     internal_error("the agent for %s has no %s", agent->runtime, name);
+}
+
+guest_addr agent_load_collector(const struct agent *agent, struct object *object)
+{
+    guest_addr base = agent_load(agent, object);
+    return base ? exported_function(agent, base, "vigil_collect") : 0;
+}
+
+bool agent_collect(guest_addr function)
+{
+    uint64_t collected;
+    return function && guest_call_anywhere(function, NULL, &collected) && (uint8_t)collected;
 }

@@ -44,5 +44,7 @@ struct agent {
  * the log that says why. */
 guest_addr agent_load(const struct agent *agent, struct object *object);
 
-/* The address of a function that the agent at `base` exports. */
-guest_addr agent_function(const struct agent *agent, guest_addr base, const char *name);
+/* Loads an agent that exports `bool vigil_collect(void)`, and returns that function; or 0. */
+guest_addr agent_load_collector(const struct agent *agent, struct object *object);
+/* Calls it, unless it is 0, and says whether it collected. */
+bool agent_collect(guest_addr function);

@@ -1,9 +1,15 @@
 #include "x86/cpu.h"
 
 #include <cpuid.h>
+#include <ucontext.h>
 
 #include "base/log.h"
 #include "base/util.h"
+
+const uint8_t gpr_context_index[GPR_COUNT] = {
+    REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
+    REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15,
+};
 
 unsigned cpu_vector_bytes, cpu_xsave_bytes;
 uint64_t cpu_xsave_features;

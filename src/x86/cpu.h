@@ -48,6 +48,9 @@ struct cpu {
     _Alignas(64) uint8_t vector[VECTOR_COUNT][VECTOR_BYTES];
 };
 
+/* By enum gpr: the register's place among the gregs of a signal's context. */
+extern const uint8_t gpr_context_index[GPR_COUNT];
+
 /* The width of this CPU's vector registers: 16, 32 or 64. */
 extern unsigned cpu_vector_bytes;
 /* The size and the feature bits of a standard-format XSAVE image of all that the guest can use. */

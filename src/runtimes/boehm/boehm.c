@@ -188,10 +188,8 @@ static bool recognises(struct object *object)
         object_set_role(object, ROLE_COLLECTOR);
     else
         object_for_each_function(object, mark_if_collector, NULL);
-    guest_addr base =
-        collect_function || object_symbol(object, "mono_jit_init") ? 0 : agent_load(&agent, object);
-    if (base)
-        collect_function = agent_function(&agent, base, "vigil_collect");
+    if (!collect_function && !object_symbol(object, "mono_jit_init"))
+        collect_function = agent_load_collector(&agent, object);
     return true;
 }
 
@@ -203,8 +201,7 @@ static bool expects_fault(void)
 
 static bool collect(void)
 {
-    uint64_t collected;
-    return collect_function && guest_call_anywhere(collect_function, NULL, &collected) && (uint8_t)collected;
+    return agent_collect(collect_function);
 }
 
 const struct runtime boehm_runtime = {.name = "libgc",

@@ -54,8 +54,7 @@ static void start(struct object *object)
     library_folder = format_string("%s/", folder);
     free(folder);
     object_for_each_function(object, mark_if_allocator, NULL);
-    guest_addr base = agent_load(&agent, object);
-    collect_function = base ? agent_function(&agent, base, "vigil_collect") : 0;
+    collect_function = agent_load_collector(&agent, object);
 }
 
 static bool recognises(struct object *object)
@@ -100,10 +99,8 @@ static bool collect(void)
 {
     enum { THREAD_IN_NATIVE = 4 };
     guest_addr thread = is_understood ? java_thread_at(vcpu.cpu.gpr[RSP]) : 0;
-    uint64_t collected;
     return thread && peek32(thread + hotspot.thread_state) == THREAD_IN_NATIVE &&
-           symbols_role_at(vcpu.cpu.rip) != ROLE_INTERPRETER &&
-           guest_call_anywhere(collect_function, NULL, &collected) && (uint8_t)collected;
+           symbols_role_at(vcpu.cpu.rip) != ROLE_INTERPRETER && agent_collect(collect_function);
 }
 
 const struct runtime jvm_runtime = {.name = "HotSpot",

@@ -230,8 +230,7 @@ static bool recognises(struct object *object)
     if (!is_present && object_symbol(object, "mono_jit_init")) {
         is_present = true;
         mark_runtime(object, is_runtime_file);
-        guest_addr base = agent_load(&agent, object);
-        collect_function = base ? agent_function(&agent, base, "vigil_collect") : 0;
+        collect_function = agent_load_collector(&agent, object);
     }
     if (is_present && is_runtime_file)
         object_set_role(object, ROLE_RUNTIME);
@@ -258,8 +257,7 @@ static void thread_named(const char *name)
 
 static bool collect(void)
 {
-    uint64_t collected;
-    return collect_function && guest_call_anywhere(collect_function, NULL, &collected) && (uint8_t)collected;
+    return agent_collect(collect_function);
 }
 
 const struct runtime mono_runtime = {.name = "Mono",

@@ -241,18 +241,15 @@ static bool recognises(struct object *object)
     if (interpreter_entry)
         return true;
     interpreter_entry = place_intern((struct source_place){.function = "Builtin:InterpreterEntryTrampoline"});
-    guest_addr base = agent_load(&agent, object);
-    collect_function = base ? agent_function(&agent, base, "vigil_collect") : 0;
+    collect_function = agent_load_collector(&agent, object);
     return true;
 }
 
 /* V8 can collect only where it has called out to an addon. */
 static bool collect(void)
 {
-    uint64_t collected;
-    return collect_function && !thread_is_collecting && symbols_role_at(vcpu.cpu.rip) == ROLE_NATIVE &&
-           !runtimes_own_stack(trace_here(vcpu.cpu.rip)) &&
-           guest_call_anywhere(collect_function, NULL, &collected) && (uint8_t)collected;
+    return !thread_is_collecting && symbols_role_at(vcpu.cpu.rip) == ROLE_NATIVE &&
+           !runtimes_own_stack(trace_here(vcpu.cpu.rip)) && agent_collect(collect_function);
 }
 
 const struct runtime node_runtime = {.name = "Node.js",

@@ -102,13 +102,10 @@ static void define_edited_vectors(const struct saved_state *saved, size_t image)
 
 static void define_edited_registers(const struct saved_state *saved)
 {
-    static const uint8_t places[GPR_COUNT] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
-                                              REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
-                                              REG_R12, REG_R13, REG_R14, REG_R15};
     const size_t context =
         sizeof(guest_addr) + offsetof(ucontext_t, uc_mcontext); /* past the return address */
     for (int reg = 0; reg < GPR_COUNT; reg++)
-        if (was_edited(saved, context + places[reg] * sizeof(greg_t), sizeof(greg_t)))
+        if (was_edited(saved, context + gpr_context_index[reg] * sizeof(greg_t), sizeof(greg_t)))
             register_shadow.gpr[reg] = 0;
     if (was_edited(saved, context + REG_EFL * sizeof(greg_t), sizeof(greg_t)))
         register_shadow.flags = 0;
