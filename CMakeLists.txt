@@ -26,7 +26,7 @@ list(FILTER core_sources EXCLUDE REGEX "^src/cli/|/agent/")
 add_library(core STATIC ${core_sources})
 # Translated code calls these with the guest's vector registers live.
 file(GLOB_RECURSE light_sources CONFIGURE_DEPENDS src/light_*.c)
-set_source_files_properties(${light_sources} PROPERTIES COMPILE_OPTIONS "-mgeneral-regs-only;-ffreestanding")
+set_source_files_properties(${light_sources} PROPERTIES COMPILE_OPTIONS "-O2;-mgeneral-regs-only;-ffreestanding")
 # Every shared library adds to the start-up of every run, so those that come as archives are linked in.
 # The archives of elfutils 0.192, which Debian 13 has, lack some of their own functions.
 find_file(ELFUTILS_VERSION_HEADER elfutils/version.h REQUIRED)

@@ -490,6 +490,7 @@ const struct option_row option_table[] = {
     HEADING("Debugging vigil"),
     SWITCH("stats", stats, "at exit, print figures about translation and the tool", DYNAMIC),
     SWITCH("force-tracked", force_tracked, "run all code on the path that tracks undefined bits"),
+    SWITCH("force-exact", force_exact, "check every instruction by the exact rules in C"),
     SWITCH("trace-syscalls", trace_syscalls, "log each system call", DYNAMIC),
     SWITCH("trace-signals", trace_signals, "log each signal", DYNAMIC),
     SWITCH("trace-malloc", trace_malloc, "log each allocation and free"),

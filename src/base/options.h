@@ -58,7 +58,7 @@ struct destination {
 struct options {
     const char *tool;
     long verbosity; /* 1; -q lowers it and -v raises it */
-    bool command_line_only, stats, force_tracked, trace_syscalls, trace_signals, trace_malloc;
+    bool command_line_only, stats, force_tracked, force_exact, trace_syscalls, trace_signals, trace_malloc;
 
     /* The process. */
     bool trace_children, child_silent_after_fork;

@@ -28,6 +28,7 @@ enum opcode {
     OP_ADD_TO = 0x01 | OP_SIZED,
     OP_OR = 0x0b | OP_SIZED,
     OP_OR_TO = 0x09 | OP_SIZED,
+    OP_SBB = 0x1b | OP_SIZED,
     OP_AND = 0x23 | OP_SIZED,
     OP_AND_TO = 0x21 | OP_SIZED,
     OP_SUB = 0x2b | OP_SIZED,
@@ -40,12 +41,14 @@ enum opcode {
     OP_MULTIPLY = 0x69,         /* a 32-bit factor follows */
     OP_POP = 0x8f,              /* 0 */
     OP_SHIFT = 0xc1 | OP_SIZED, /* the kind of shift; a count byte follows */
+    OP_SHIFT_BY_CL = 0xd3 | OP_SIZED,
     OP_UNARY = 0xf7 | OP_SIZED, /* enum unary */
     OP_INDIRECT = 0xff,         /* enum indirect */
     OP_MOVSXD = 0x63,
     OP_CMOV = 0x0f40, /* plus the condition */
     OP_MOVZX_BYTE = 0x0fb6,
     OP_MOVZX_WORD = 0x0fb7,
+    OP_BSF = 0x0fbc,
     OP_MOVSX_BYTE = 0x0fbe,
     OP_MOVSX_WORD = 0x0fbf,
     OP_LOAD_XMM = 0x0f10,

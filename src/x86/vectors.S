@@ -18,13 +18,17 @@
     .endr
 .endm
 
-/* Clears ZF if any of the first 16 registers has a set bit in the part that starts at `offset`. */
-.macro test_part scratch, offset
-    vxorps %xmm0, %xmm0, %xmm0
-    .irp n, LOW_16
-    vorps CPU_VECTOR + 64 * \n + \offset(%rdi), \scratch, \scratch
+/* Leaves the OR of the first 16 registers in register 0. Four chains are quicker than one. */
+.macro unite file
+    fetch vmovaps, \file, 0, 1, 2, 3
+    .irp group, 4, 8, 12
+    .irp n, 0, 1, 2, 3
+    vorps CPU_VECTOR + 64 * (\group + \n)(%rdi), %\file\n, %\file\n
     .endr
-    vptest \scratch, \scratch
+    .endr
+    vorps %\file\()1, %\file\()0, %\file\()0
+    vorps %\file\()3, %\file\()2, %\file\()2
+    vorps %\file\()2, %\file\()0, %\file\()0
 .endm
 
     .text
@@ -51,7 +55,9 @@ cpu_store_vectors:
 cpu_fetch_vectors:
     cmpl $32, cpu_vector_bytes(%rip)
     jne 3f
-1:  test_part %xmm0, 16
+    unite ymm
+1:  vextractf128 $1, %ymm0, %xmm0
+    vptest %xmm0, %xmm0
     jnz 2f
     vzeroupper
     fetch vmovaps, xmm, LOW_16
@@ -65,7 +71,9 @@ cpu_fetch_vectors:
     .irp n, MASKS
     kmovq CPU_MASK + 8 * \n(%rdi), %k\n
     .endr
-    test_part %ymm0, 32
+    unite zmm
+    vextractf64x4 $1, %zmm0, %ymm1
+    vptest %ymm1, %ymm1
     jz 1b
     fetch vmovaps, zmm, LOW_16
     ret

@@ -14,5 +14,5 @@ class RandomCode(VigilTest):
         results, shadows = checked.stdout.splitlines()
         self.assertEqual(results, native.splitlines()[0])
         self.assertNotEqual(shadows, native.splitlines()[1])
-        for option in ("--force-tracked=yes", "--track-origins=yes"):
+        for option in ("--force-tracked=yes", "--force-exact=yes", "--track-origins=yes"):
             self.assertEqual(self.vigil("-q", option, *command, status=0).stdout, checked.stdout, option)

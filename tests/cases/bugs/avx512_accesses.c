@@ -5,6 +5,8 @@
 #include <immintrin.h>
 #include <stdlib.h>
 
+#define ADD_TO_ALL(element) __asm__ volatile("vpaddd %0%{1to16%}, %%zmm0, %%zmm0" : : "m"(element) : "xmm0")
+
 static volatile __m512i sink;
 static volatile __mmask16 five_lanes = 0x1f, six_lanes = 0x3f, five_apart = 0x1111 | 0x8000,
                           six_apart = 0x5511;
@@ -41,11 +43,8 @@ int main(void)
     _mm512_mask_compressstoreu_epi32(five, five_apart, counting);
     _mm512_mask_compressstoreu_epi32(five, six_apart, counting); // @InvalidWrite
 
-    __asm__ volatile("vpaddd 16(%0)%{1to16%}, %%zmm0, %%zmm0" : : "r"(five) : "xmm0", "memory");
-    __asm__ volatile("vpaddd 20(%0)%{1to16%}, %%zmm0, %%zmm0"
-                     :
-                     : "r"(five)
-                     : "xmm0", "memory"); // @InvalidRead
+    ADD_TO_ALL(five[4]);
+    ADD_TO_ALL(five[5]); // @InvalidRead
 
     /* What is masked off may be unmapped, or no address at all. */
     sink = _mm512_maskz_loadu_epi32(five_lanes & 0, NULL);

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-enum { THREADS = 4, PART = (20 << 17) + 1000, HOLE = 2 * PART + (9 << 17) };
+enum { THREADS = 4, PART = (10 << 17) + 1000, HOLE = 2 * PART + (5 << 17) };
 
 static volatile long *block;
 static volatile int sink;

@@ -60,6 +60,8 @@ static void instruction(int prefix, unsigned opcode, int size, int reg, int rm)
     put(0x40 | (size == 8) << 3 | (reg > 7) << 2 | (rm > 7), 1);
     if (opcode > 0xff)
         put(0x0f, 1);
+    if (opcode > 0xfff)
+        put(opcode >> 8, 1);
     put(opcode, 1);
     modrm(reg, rm);
 }
@@ -100,6 +102,110 @@ static void scalar(void)
     }
 }
 
+/* The operand of a three-byte VEX instruction of 4 or 8 bytes. */
+static void vex(int map, int prefix, int opcode, int size, int reg, int other, int rm)
+{
+    put(0xc4, 1);
+    put((reg < 8) << 7 | 0x40 | (rm < 8) << 5 | map, 1);
+    put((size == 8) << 7 | (15 - other) << 3 | prefix, 1);
+    put(opcode, 1);
+    modrm(reg, rm);
+}
+
+static uint64_t any_constant(void)
+{
+    return below(2) ? random_word() : (uint64_t)below(12) - 2;
+}
+
+static void address_arithmetic(int size)
+{
+    int to = any_register(), base = any_register(), index = below(4) ? any_register() : base;
+    int has_base = below(4), has_index = !has_base || below(4);
+    put(0x40 | (size == 8) << 3 | (to > 7) << 2 | (has_index && index > 7) << 1 | (base > 7), 1);
+    put(0x8d, 1);
+    put((has_base ? 0x84 : 0x04) | (to & 7) << 3, 1);
+    put(below(4) << 6 | (has_index ? index & 7 : RSP) << 3 | (has_base ? base & 7 : RBP), 1);
+    put(below(2) ? any_constant() : 0, 4);
+}
+
+/* An instruction that sets all the flags, none of them to a value that the architecture leaves open. */
+static void set_flags(void)
+{
+    static const unsigned operations[] = {0, 1, 4, 5, 6, 7, 7}; /* add, or, and, sub, xor, cmp */
+    int size = 1 << below(4), wide = size > 1, operation = operations[below(7)];
+    if (!below(8))
+        return instruction(0, 0xf6 + wide, size, 3, any_operand(size)); /* neg */
+    if (below(3))
+        return instruction(0, (below(8) ? 8 * operation + 2 * below(2) : 0x84) + wide, size, any_register(),
+                           any_operand(size));
+    instruction(0, 0x80 + wide, size, operation, any_operand(size));
+    put(any_constant(), size < 4 ? size : 4);
+}
+
+static void use_flags(void)
+{
+    int size = 1 << below(4);
+    if (!below(3))
+        instruction(0, 0xf90 + below(16), 1, 0, any_operand(1));
+    else if (below(2) && size > 1)
+        instruction(0, 0xf40 + below(16), size, any_register(), any_operand(size));
+    else
+        instruction(0, (below(2) ? 0x12 : 0x1a) + (size > 1), size, any_register(), any_operand(size));
+}
+
+static void arithmetic(void)
+{
+    int size = 1 << below(4), wide = size > 1, large = 4 << below(2);
+    int reg = any_register(), other = any_register(), rm = any_operand(8);
+    switch (below(14)) {
+    case 0:
+        return set_flags();
+    case 1:
+        return address_arithmetic(large);
+    case 2:
+        return instruction(0, 0xfe + wide, size, below(2), rm); /* inc, dec */
+    case 3:
+        return instruction(0, 0xf6 + wide, size, 2 + below(4), rm); /* not, neg, mul, imul */
+    case 4:
+        return instruction(0, 0xfaf, large, reg, rm); /* imul */
+    case 5:
+        instruction(0, 0x69, large, reg, rm); /* imul */
+        return put(any_constant(), 4);
+    case 6:
+        return instruction(0, 0xd0 + 2 * below(2) + wide, size, (int[]){0, 1, 4, 5, 7}[below(5)], rm);
+    case 7:
+        instruction(0, below(2) ? 0xfa4 : 0xfac, large, reg, rm); /* shld, shrd */
+        return put(below(64), 1);
+    case 8:
+        return put((0x40 | (large & 8) | (reg > 7)) | 0x0f << 8 | (0xc8 + (reg & 7)) << 16, 3); /* bswap */
+    case 9:
+        return instruction(0xf2, 0x38f0 + wide, size, reg, rm); /* crc32 */
+    case 10:
+        return vex(2, 1 + below(3), 0xf7, large, reg, other, rm); /* shlx, sarx, shrx */
+    case 11:
+        return below(2) ? vex(2, 0, 0xf2, large, reg, other, rm)
+                        : vex(2, 3, 0xf6, large, reg, other, rm); /* andn, mulx */
+    case 12:
+        vex(3, 3, 0xf0, large, reg, 0, rm); /* rorx */
+        return put(below(64), 1);
+    default:
+        return put(0x9848, 2); /* cdqe */
+    }
+}
+
+/* Unmasked EVEX moves, of any length and through a high register too. */
+static void evex_move(void)
+{
+    int length = below(3), reg = below(VECTORS),
+        rm = below(2) ? ~below(DATA_BYTES - 64) : (int)below(VECTORS);
+    for (int stores = 0; stores < 2;
+         stores++, rm = below(2) ? ~below(DATA_BYTES - 64) : (int)below(VECTORS)) {
+        put(0x62 | (reg ? 0xf1 : 0xe1) << 8 | (0x7e + below(2)) << 16 | (8 | length << 5) << 24, 4);
+        put(stores ? 0x7f : 0x6f, 1);
+        modrm(reg, rm);
+    }
+}
+
 static void vector(void)
 {
     static const struct {
@@ -110,7 +216,9 @@ static void vector(void)
         {0, 0xf12},    {0x66, 0xf6c}, {0, 0xf58},    {0x66, 0xf59}, {0xf3, 0xf58}, {0xf2, 0xf5c},
     };
     int form = below(sizeof forms / sizeof *forms), rm = below(3) ? any_memory(8) : (int)below(VECTORS);
-    if (!below(4)) {
+    if (!below(8) && __builtin_cpu_supports("avx512bw")) {
+        evex_move();
+    } else if (!below(4)) {
         instruction(0x66, below(2) ? 0xf6e : 0xf7e, 4 << below(2), below(VECTORS), any_operand(8));
     } else if (!below(4)) {
         put(0xc5 | (below(2) ? 0xfc : 0xf8) << 8 | (0x10 + below(2)) << 16, 3); /* vmovups */
@@ -154,6 +262,9 @@ static void statements(int count, int depth)
         case 0 ... 3:
             vector();
             break;
+        case 4 ... 7:
+            arithmetic();
+            break;
         case 12:
             push_or_pop(0x50, any_register());
             statements(below(3), depth + 1);
@@ -182,9 +293,10 @@ static void statements(int count, int depth)
             put(0xe6ff41, 3);
             break;
         case 16: /* flags that may be undefined go into a register */
-            instruction(0, below(2) ? 0x39 : 0x85, 4, any_register(), any_operand(4));
+            set_flags();
             instruction(0, 0x8b, 8, any_register(), any_operand(8));
-            instruction(0, 0xf90 + below(16), 1, 0, any_register());
+            for (int users = 1 + below(2); users--;)
+                use_flags();
             break;
         case 17: { /* a loop of three rounds, counted in r15 */
             push_or_pop(0x50, 15);

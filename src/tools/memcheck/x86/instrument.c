@@ -105,6 +105,11 @@ static void call_exact_rules(struct builder *b, const struct effects *effects)
 
 /* --- Hooks --- */
 
+static bool must_step(const struct builder *b)
+{
+    return b->entry == TO_STEP || options.force_exact;
+}
+
 /* The usual memory fence adds 0 to some word near rsp, often an undefined one. */
 static bool is_fence(const struct x86_insn *insn)
 {
@@ -130,7 +135,7 @@ static bool filter_repeat(struct builder *b, const struct effects *effects)
     enum { MOVS = 0xa5, STOS = 0xab }; /* the forms for bytes are one less */
     unsigned opcode = form->opcode | 1;
     if (!form->repeated || (opcode != MOVS && opcode != STOS) || !form->writes_memory || form->segment ||
-        form->address.narrow || b->state & effects->gprs_read || b->entry == TO_STEP)
+        form->address.narrow || b->state & effects->gprs_read || must_step(b))
         return false;
     borrow_flags(b);
     emit_store_constant(b->code, 8, mem_thread(&repeat_pending), form->opcode & 1 ? form->operand_bytes : 1);
@@ -146,7 +151,7 @@ static void check_instruction(struct builder *b, const struct effects *effects, 
         return;
     /* A load tracks all its lanes, and mostly those that are then used turn out to be defined. */
     bool second_try = expected && effects->vector_count && !options.force_tracked;
-    if ((expected && !second_try) || b->entry == TO_STEP || effects->always_step) {
+    if ((expected && !second_try) || must_step(b) || effects->always_step) {
         call_exact_rules(b, effects);
         return;
     }
@@ -176,13 +181,14 @@ static void instrument(struct builder *b)
     if (b->entry != TO_STEPPED) {
         if (options.track_origins)
             name_red_zone(b);
-        bool may_carry = b->entry != TO_STEP && options.undef_value_errors;
+        bool may_carry = !must_step(b) && options.undef_value_errors;
         /* The exact rules know whether a runtime's load is a collector's. */
-        if (expected && effects->reads_memory &&
+        if ((expected || b->state) && effects->reads_memory &&
             (symbols_role_at(b->pc) >= ROLE_RUNTIME || generated_defines_its_memory(b->pc)))
             may_carry = false;
         if (!may_carry ||
-            !(carry_instruction(b, effects, expected) || carry_vector_instruction(b, effects, expected)))
+            !(carry_instruction(b, effects, expected) || carry_integer_instruction(b, effects, expected) ||
+              carry_vector_instruction(b, effects, expected)))
             check_instruction(b, effects, expected);
     }
     if (effects->gprs_written)

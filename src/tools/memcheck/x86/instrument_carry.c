@@ -1,19 +1,10 @@
-/* The tracked path: carries undefined bits inline through the instructions that move and mask them. Anything
+/* The tracked path: carries undefined bits inline through the instructions that move them. Anything
  * unusual, such as an inaccessible byte, leaves for step_instruction. */
 
 #include "base/options.h"
 #include "tools/memcheck/x86/instrumenting.h"
 
-enum kind {
-    CARRY_NONE,
-    CARRY_MOVE,
-    CARRY_SIGN_EXTEND,
-    CARRY_VECTOR,
-    CARRY_AND,
-    CARRY_OR,
-    CARRY_TEST,
-    CARRY_SHIFT
-};
+enum kind { CARRY_NONE, CARRY_MOVE, CARRY_SIGN_EXTEND, CARRY_VECTOR };
 
 #define VECTOR_MOVE(name) [ZYDIS_MNEMONIC_##name] = CARRY_VECTOR, [ZYDIS_MNEMONIC_V##name] = CARRY_VECTOR
 static const uint8_t kinds[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
@@ -23,14 +14,13 @@ static const uint8_t kinds[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
     [ZYDIS_MNEMONIC_POP] = CARRY_MOVE,
     [ZYDIS_MNEMONIC_MOVSX] = CARRY_SIGN_EXTEND,
     [ZYDIS_MNEMONIC_MOVSXD] = CARRY_SIGN_EXTEND,
-    [ZYDIS_MNEMONIC_AND] = CARRY_AND,
-    [ZYDIS_MNEMONIC_OR] = CARRY_OR,
-    [ZYDIS_MNEMONIC_TEST] = CARRY_TEST,
-    [ZYDIS_MNEMONIC_SHL] = CARRY_SHIFT,
-    [ZYDIS_MNEMONIC_SHR] = CARRY_SHIFT,
-    [ZYDIS_MNEMONIC_SAR] = CARRY_SHIFT,
-    [ZYDIS_MNEMONIC_ROL] = CARRY_SHIFT,
-    [ZYDIS_MNEMONIC_ROR] = CARRY_SHIFT,
+    [ZYDIS_MNEMONIC_CDQE] = CARRY_SIGN_EXTEND,
+    [ZYDIS_MNEMONIC_VMOVDQU8] = CARRY_VECTOR,
+    [ZYDIS_MNEMONIC_VMOVDQU16] = CARRY_VECTOR,
+    [ZYDIS_MNEMONIC_VMOVDQU32] = CARRY_VECTOR,
+    [ZYDIS_MNEMONIC_VMOVDQU64] = CARRY_VECTOR,
+    [ZYDIS_MNEMONIC_VMOVDQA32] = CARRY_VECTOR,
+    [ZYDIS_MNEMONIC_VMOVDQA64] = CARRY_VECTOR,
     VECTOR_MOVE(MOVUPS),
     VECTOR_MOVE(MOVUPD),
     VECTOR_MOVE(MOVAPS),
@@ -43,14 +33,6 @@ static const uint8_t kinds[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
     VECTOR_MOVE(MOVSD),
 };
 
-/* An operand, with where its shadow is. */
-struct place {
-    enum operand_kind kind;
-    unsigned reg, bytes;
-    struct mem guest; /* of memory */
-    struct mem shadow;
-};
-
 /* The instruction at hand. */
 struct carry {
     struct builder *b;
@@ -59,11 +41,6 @@ struct carry {
     enum gpr scratch;
 };
 
-static unsigned low_bits(unsigned count)
-{
-    return (1U << count) - 1;
-}
-
 static enum gpr borrow_more(const struct carry *c)
 {
     return borrow(c->b, c->b->now->insn.form->gprs_used);
@@ -71,7 +48,7 @@ static enum gpr borrow_more(const struct carry *c)
 
 /* --- Accessibility --- */
 
-static void require_no_escape(struct builder *b, struct mem shadow, unsigned bytes, enum gpr scratch)
+void require_no_escape(struct builder *b, struct mem shadow, unsigned bytes, enum gpr scratch)
 {
     /* The usual test for a zero byte, on the shadow xor SHADOW_ESCAPE. */
     _Static_assert(SHADOW_ESCAPE & 0x80, "the shadow itself stands in for the complement of that");
@@ -188,12 +165,12 @@ static void carry_origins(const struct carry *c, unsigned bytes)
 
 static void store_lanes_tracked(struct builder *b, unsigned reg, unsigned count)
 {
-    if (low_bits(count) & ~known.tracked_lanes[reg])
-        emit_store_constant(b->code, count, mem_thread(register_shadow.lane_tracked[reg]), -1);
+    for (unsigned at = 0; at < count && low_bits(count) & ~known.tracked_lanes[reg]; at += 8)
+        emit_store_constant(b->code, MIN(count, 8), mem_thread(&register_shadow.lane_tracked[reg][at]), -1);
     known.tracked_lanes[reg] |= low_bits(count);
     known.clean_lanes[reg] &= ~low_bits(count);
     known.suspect_vectors |= 1U << reg;
-    if (count * LANE_BYTES > 16)
+    if (count * LANE_BYTES > 16 && reg < 16)
         note_tracked_uppers(b);
 }
 
@@ -203,17 +180,16 @@ static bool is_plain(const struct place *place)
            (place->kind == OPERAND_GPR ? known.plain_gprs : known.plain_vectors) >> place->reg & 1;
 }
 
-/* Stores the scratch register as the shadow of a general register or memory. */
-static void store_result(const struct carry *c, unsigned suspect_bytes, bool plain)
+void store_shadow(struct builder *b, const struct place *to, enum gpr from, unsigned suspect_bytes,
+                  bool plain)
 {
-    const struct place *to = &c->to;
     bool whole = to->kind == OPERAND_GPR && to->bytes >= 4;
-    emit_mem(c->b->code, OP_STORE, whole ? 8 : to->bytes, c->scratch, to->shadow);
+    emit_mem(b->code, OP_STORE, whole ? 8 : to->bytes, from, to->shadow);
     if (to->kind != OPERAND_GPR)
         return;
     plain &= whole || is_plain(to);
     known.plain_gprs = (known.plain_gprs & ~(1 << to->reg)) | plain << to->reg;
-    set_suspect_bytes(c->b, to->reg, suspect_bytes | (whole ? 0 : known.suspect_bytes[to->reg]));
+    set_suspect_bytes(b, to->reg, suspect_bytes | (whole ? 0 : known.suspect_bytes[to->reg]));
 }
 
 static void carry_move(struct carry *c, enum kind kind)
@@ -225,7 +201,11 @@ static void carry_move(struct carry *c, enum kind kind)
     if (to->kind != OPERAND_GPR || from->kind != OPERAND_GPR || options.track_origins)
         borrow_flags(b);
     if (from->kind == OPERAND_VECTOR && low_bits(lanes) & ~known.tracked_lanes[from->reg]) {
-        emit_alu_mem(b->code, ALU_CMP, lanes, mem_thread(register_shadow.lane_tracked[from->reg]), -1);
+        struct mem tracked = mem_thread(register_shadow.lane_tracked[from->reg]);
+        emit_load_extended(b->code, MIN(lanes, 8), c->scratch, tracked);
+        if (lanes > 8)
+            emit_mem(b->code, OP_AND, 8, c->scratch, mem_offset(tracked, 8));
+        emit_alu_reg(b->code, ALU_CMP, MIN(lanes, 8), c->scratch, -1);
         uint8_t *all_tracked = emit_jump(b->code, IF_EQUAL, b->code->at);
         zero_untracked_lanes(b, from->reg, bytes);
         retarget_jump(all_tracked, b->code->at);
@@ -259,7 +239,7 @@ static void carry_move(struct carry *c, enum kind kind)
                      to->bytes, c->scratch, from->shadow);
         else
             emit_load_extended(b->code, bytes, c->scratch, from->shadow);
-        store_result(c, low_bits(kind == CARRY_SIGN_EXTEND ? to->bytes : bytes), plain);
+        store_shadow(b, to, c->scratch, low_bits(kind == CARRY_SIGN_EXTEND ? to->bytes : bytes), plain);
         return;
     }
     copy_bytes(c, to->shadow, from->shadow, bytes);
@@ -273,92 +253,9 @@ static void carry_move(struct carry *c, enum kind kind)
     store_lanes_tracked(b, to->reg, lanes);
 }
 
-/* --- Logic and shifts --- */
-
-static void load_value(const struct carry *c, enum gpr reg, const struct place *place)
-{
-    if (place->kind == OPERAND_IMMEDIATE)
-        emit_load_constant(c->b->code, reg,
-                           place->bytes == 8 ? (uint64_t)c->b->now->insn.imm : (uint32_t)c->b->now->insn.imm);
-    else if (place->kind == OPERAND_GPR)
-        emit_reg(c->b->code, OP_LOAD, 8, reg, (int)place->reg);
-    else
-        emit_load_extended(c->b->code, place->bytes, reg, place->guest);
-}
-
-/* The bits of an operand that do not by themselves decide the result. */
-static void load_open_bits(const struct carry *c, enum gpr reg, const struct place *place, enum kind kind)
-{
-    load_value(c, reg, place);
-    if (kind == CARRY_OR)
-        emit_reg(c->b->code, OP_UNARY, MAX(place->bytes, 4), UNARY_NOT, reg);
-}
-
-static bool is_suspect(const struct place *place)
-{
-    if (place->kind == OPERAND_VECTOR)
-        return known.suspect_vectors >> place->reg & 1 &&
-               ~known.clean_lanes[place->reg] & low_bits(place->bytes / LANE_BYTES);
-    return place->kind == OPERAND_GPR && known.suspect_bytes[place->reg] & low_bits(place->bytes);
-}
-
-/* Leaves the result's shadow in the scratch register, and ZF set if that is 0. */
-static void combine_logic(struct carry *c, enum kind kind)
-{
-    struct code *code = c->b->code;
-    unsigned size = c->to.bytes;
-    if (c->from.kind == OPERAND_GPR && options.track_origins && kind != CARRY_TEST)
-        require_defined_gpr(c->b, c->from.reg, low_bits(size), TO_STEP);
-    bool both = c->from.kind == OPERAND_MEMORY || is_suspect(&c->from);
-    load_open_bits(c, c->scratch, &c->from, kind);
-    if (!both) {
-        emit_mem(code, OP_AND, size, c->scratch, c->to.shadow);
-        return;
-    }
-    /* Undefined where either operand is, and neither has a defined bit that decides. */
-    enum gpr other = borrow_more(c);
-    emit_mem(code, OP_OR, size, c->scratch, c->from.shadow);
-    load_open_bits(c, other, &c->to, kind);
-    emit_mem(code, OP_OR, size, other, c->to.shadow);
-    emit_reg(code, OP_AND, size, c->scratch, other);
-    emit_load_extended(code, size, other, c->to.shadow);
-    emit_mem(code, OP_OR, size, other, c->from.shadow);
-    emit_reg(code, OP_AND, size, c->scratch, other);
-}
-
-static void carry_logic(struct carry *c, enum kind kind)
-{
-    struct builder *b = c->b;
-    const struct place *memory = c->to.kind == OPERAND_MEMORY ? &c->to : &c->from;
-    bool flags_matter = b->now->flags_live_after;
-    borrow_flags(b);
-    if (memory->kind == OPERAND_MEMORY)
-        require_accessible(b, memory->guest, memory->bytes, c->effects->writes_memory, c->scratch);
-    if (kind == CARRY_SHIFT) {
-        const struct x86_insn *insn = &b->now->insn;
-        emit_load_extended(b->code, c->to.bytes, c->scratch, c->to.shadow);
-        emit_reg(b->code, OP_SHIFT, c->to.bytes, insn->bytes[insn->form->modrm_at] >> 3 & 7, c->scratch);
-        EMIT(b->code, insn->form->imm_bytes ? insn->imm : 1);
-    } else {
-        combine_logic(c, kind);
-    }
-    if (flags_matter)
-        bail_out(b, IF_NOT_EQUAL, TO_STEP);
-    if (kind != CARRY_TEST && c->to.kind == OPERAND_MEMORY && !flags_matter) {
-        static PER_THREAD uint64_t result;
-        emit_mem(b->code, OP_STORE, 8, c->scratch, mem_thread(&result));
-        require_no_escape(b, mem_thread(&result), c->to.bytes, c->scratch);
-        emit_mem(b->code, OP_LOAD, 8, c->scratch, mem_thread(&result));
-        forget_clean_ranges(EVERYTHING);
-    }
-    if (kind != CARRY_TEST)
-        store_result(c, flags_matter ? 0 : low_bits(c->to.bytes), false);
-    define_flags(b);
-}
-
 /* --- Choosing --- */
 
-static struct place place_of(const struct x86_operand *operand)
+struct place place_of(const struct x86_operand *operand)
 {
     struct place place = {.kind = operand->kind, .reg = operand->reg, .bytes = operand->size};
     if (operand->offset)
@@ -370,44 +267,32 @@ static struct place place_of(const struct x86_operand *operand)
     return place;
 }
 
+bool is_suspect(const struct place *place)
+{
+    if (place->kind == OPERAND_VECTOR)
+        return known.suspect_vectors >> place->reg & 1 &&
+               ~known.clean_lanes[place->reg] & low_bits(place->bytes / LANE_BYTES);
+    return place->kind == OPERAND_GPR && known.suspect_bytes[place->reg] & low_bits(place->bytes);
+}
+
 static bool is_storage(const struct place *place, enum kind kind)
 {
-    return (place->kind == OPERAND_GPR && place->reg != RSP) || place->kind == OPERAND_MEMORY ||
-           (place->kind == OPERAND_VECTOR && kind == CARRY_VECTOR);
+    return is_integer_storage(place) || (place->kind == OPERAND_VECTOR && kind == CARRY_VECTOR);
 }
 
 static bool is_supported(const struct carry *c, enum kind kind)
 {
     const struct x86_form *form = c->b->now->insn.form;
-    if (!is_storage(&c->to, kind) || form->locked || form->encoding == ENCODING_EVEX ||
-        (c->to.kind == OPERAND_MEMORY && c->from.kind == OPERAND_MEMORY))
-        return false;
-    switch (kind) {
-    case CARRY_VECTOR:
-        return form->operand_count == 2 && is_storage(&c->from, kind);
-    case CARRY_SHIFT:
-        return c->to.kind == OPERAND_GPR && c->from.kind == OPERAND_IMMEDIATE && form->flags_killed &&
-               !c->b->now->flags_live_after;
-    case CARRY_AND:
-    case CARRY_OR:
-        if (options.track_origins && c->from.kind == OPERAND_MEMORY)
-            return false;
-        __attribute__((fallthrough));
-    case CARRY_TEST:
-        return c->from.kind == OPERAND_IMMEDIATE || is_storage(&c->from, kind);
-    default:
-        return is_storage(&c->from, kind);
-    }
+    return is_storage(&c->to, kind) && is_storage(&c->from, kind) && !form->write_mask &&
+           (c->to.kind != OPERAND_MEMORY || c->from.kind != OPERAND_MEMORY) &&
+           (kind != CARRY_VECTOR || form->operand_count == 2);
 }
 
-/* Otherwise the filter is the better bet, as it also shows a register to be defined. */
-static bool is_likely_undefined(const struct carry *c, enum kind kind)
+/* Otherwise the filter is the better bet, as it also shows a register to be defined. A narrow field of a
+ * suspect register is usually a defined one. */
+static bool is_likely_undefined(const struct carry *c)
 {
-    if (kind == CARRY_TEST)
-        return c->from.kind == OPERAND_IMMEDIATE && is_suspect(&c->to);
-    /* A narrow field of a suspect register is usually a defined one. */
-    return (is_suspect(&c->from) && (c->from.bytes >= 4 || c->to.kind == OPERAND_MEMORY)) ||
-           (kind >= CARRY_AND && is_suspect(&c->to));
+    return is_suspect(&c->from) && (c->from.bytes >= 4 || c->to.kind == OPERAND_MEMORY);
 }
 
 bool carry_instruction(struct builder *b, const struct effects *effects, bool expected)
@@ -424,9 +309,7 @@ bool carry_instruction(struct builder *b, const struct effects *effects, bool ex
         c.from = pushes ? c.to : slot;
         c.to = pushes ? slot : c.to;
     }
-    if (c.from.kind == OPERAND_IMMEDIATE)
-        c.from.bytes = c.to.bytes;
-    if (!is_supported(&c, kind) || !(expected || is_likely_undefined(&c, kind)))
+    if (!is_supported(&c, kind) || !(expected || is_likely_undefined(&c)))
         return false;
 
     require_defined_address(b);
@@ -436,10 +319,7 @@ bool carry_instruction(struct builder *b, const struct effects *effects, bool ex
         memory->shadow = shadow_operand(memory->guest);
     }
     c.scratch = borrow_more(&c);
-    if (kind >= CARRY_AND)
-        carry_logic(&c, kind);
-    else
-        carry_move(&c, kind);
+    carry_move(&c, kind);
     give_back(b, EVERYTHING);
     return true;
 }

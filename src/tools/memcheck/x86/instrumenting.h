@@ -28,8 +28,9 @@ struct knowledge {
     uint32_t suspect_vectors; /* were given undefined bits */
     uint8_t clean_masks;
     bool x87_clean, uppers_clean;
-    bool red_zone_noted; /* red_zone_written_at is rsp */
-    bool has_frame;      /* rbp is rsp + frame_bytes */
+    bool computes_undefined; /* arithmetic has met undefined bits, so more is likely to */
+    bool red_zone_noted;     /* red_zone_written_at is rsp */
+    bool has_frame;          /* rbp is rsp + frame_bytes */
     int64_t frame_bytes;
     guest_addr frame_made_at;
     struct clean_range {
@@ -50,6 +51,11 @@ static inline struct mem shadow_operand(struct mem guest)
 static inline uint16_t registers_of(struct mem mem)
 {
     return (mem.base >= 0 ? 1 << mem.base : 0) | (mem.index >= 0 ? 1 << mem.index : 0);
+}
+
+static inline unsigned low_bits(unsigned count)
+{
+    return (1U << count) - 1;
 }
 
 /* The widest access that fits in `bytes`. */
@@ -79,7 +85,31 @@ void note_tracked_uppers(struct builder *b);
 void define_flags(struct builder *b);
 void forget_clean_ranges(uint16_t based_on);
 
-/* --- instrument_carry.c: the tracked path. --- */
+/* --- instrument_carry.c: the tracked path of moves. --- */
+
+/* An operand, with where its shadow is. */
+struct place {
+    enum operand_kind kind;
+    unsigned reg, bytes;
+    struct mem guest; /* of memory */
+    struct mem shadow;
+    int64_t value; /* of an immediate */
+};
+
+/* The caller fills in the addresses of memory and the value of an immediate. */
+struct place place_of(const struct x86_operand *operand);
+/* Whether it is a register that may hold undefined bits. */
+bool is_suspect(const struct place *place);
+
+static inline bool is_integer_storage(const struct place *place)
+{
+    return (place->kind == OPERAND_GPR && place->reg != RSP) || place->kind == OPERAND_MEMORY;
+}
+
+/* Gives a general register or memory the shadow that is in `from`. A `plain` one has no SHADOW_ESCAPE byte.
+ */
+void store_shadow(struct builder *b, const struct place *to, enum gpr from, unsigned suspect_bytes,
+                  bool plain);
 
 /* Carries undefined bits through the instruction inline, if it is of a kind that allows it. Unless
  * `expected`, it does so only if its source is likely to hold some. Adds nothing if it returns false. */
@@ -87,6 +117,13 @@ bool carry_instruction(struct builder *b, const struct effects *effects, bool ex
 
 /* Leaves for TO_STEP unless the memory is accessible. The flags and `scratch` must be borrowed. */
 void require_accessible(struct builder *b, struct mem guest, unsigned bytes, bool is_store, enum gpr scratch);
+/* The same unless no byte of the shadow is SHADOW_ESCAPE. */
+void require_no_escape(struct builder *b, struct mem shadow, unsigned bytes, enum gpr scratch);
+
+/* --- instrument_integer.c: the tracked path of logic and arithmetic. --- */
+
+/* As carry_instruction. */
+bool carry_integer_instruction(struct builder *b, const struct effects *effects, bool expected);
 
 /* --- instrument_vector.c: vectors with undefined lanes, and gathers. --- */
 

@@ -61,81 +61,6 @@ void rule_logic(struct step *step)
     put_flags(step, flags_of_result(result, size_of(step, 0)));
 }
 
-/* What a + b + carry does to the flags. A subtraction comes as a + ~b + !borrow. */
-struct sum {
-    struct bits result; /* its value is left out if nothing is undefined */
-    uint64_t undefined_flags;
-    struct decided_conditions decided;
-};
-
-/* One sum of words that have been moved to the top, where the machine's own carry and overflow serve. */
-struct outcome {
-    uint64_t word;
-    bool carry, overflow, less; /* `less` is SF != OF: the true signed sum is negative */
-};
-
-static inline struct outcome add_at_top(uint64_t a, uint64_t b, uint64_t carry)
-{
-    uint64_t word = a + b + carry;
-    bool overflow = (int64_t)((a ^ word) & (b ^ word)) < 0;
-    return (struct outcome){word, ((a & b) | ((a | b) & ~word)) >> 63, overflow, word >> 63 != overflow};
-}
-
-/* Whether a + b + carry is surely not 0. Any defined bit may decide that, whatever the carries do. */
-static inline bool differs_from_negation(struct bits a, struct bits b, struct bits carry)
-{
-    if (carry.undefined)
-        return false;
-    if (carry.value)
-        return least(bits_xor(a, bits_not(b)));
-    return (!b.undefined && least(bits_xor(a, known(-b.value)))) ||
-           (!a.undefined && least(bits_xor(b, known(-a.value))));
-}
-
-static inline __attribute__((always_inline)) struct sum
-add_with_flags(struct bits a, struct bits b, struct bits carry, unsigned size, bool subtracts)
-{
-    if (!(a.undefined | b.undefined | carry.undefined))
-        return (struct sum){0};
-    unsigned spare = -8 * size & 63;
-    b = subtracts ? bits_not(b) : b;
-    carry = bits_mask(subtracts ? bits_not(carry) : carry, 1);
-    bool low_nibble_undefined = ((a.undefined | b.undefined) & 15) | carry.undefined;
-    a = bits_left(a, spare);
-    b = bits_left(b, spare);
-    carry = bits_left(carry, spare);
-
-    struct outcome real = add_at_top(a.value, b.value, carry.value);
-    struct outcome low = add_at_top(least(a), least(b), least(carry)),
-                   high = add_at_top(most(a), most(b), most(carry));
-    struct outcome signed_low = add_at_top(signed_least(a, 8), signed_least(b, 8), least(carry));
-    struct outcome signed_high = add_at_top(signed_most(a, 8), signed_most(b, 8), most(carry));
-    struct sum sum = {
-        .result =
-            bits_right((struct bits){real.word, a.undefined | b.undefined | (low.word ^ high.word)}, spare)};
-
-    uint64_t flags = flags_of_result(sum.result, size);
-    if ((low.word && low.carry == high.carry) ||
-        differs_from_negation(a, (struct bits){b.value | (carry.value ? low_bits(spare) : 0), b.undefined},
-                              carry))
-        flags &= ~FLAG_ZF;
-    bool overflow_varies = signed_low.overflow != signed_high.overflow ||
-                           (signed_low.overflow && signed_low.less != signed_high.less);
-    flags |= (low.carry != high.carry) * FLAG_CF | overflow_varies * FLAG_OF | low_nibble_undefined * FLAG_AF;
-    sum.undefined_flags = flags;
-
-    bool never_greater = signed_high.less || !signed_high.word;
-    sum.decided = (struct decided_conditions){
-        .flags = (real.carry != subtracts) * FLAG_CF | !real.word * FLAG_ZF | (real.word >> 63) * FLAG_SF |
-                 real.overflow * FLAG_OF,
-        .undefined = flags,
-        .conditions = (signed_low.less == signed_high.less) << IF_LESS |
-                      (never_greater || (!signed_low.less && !(flags & FLAG_ZF))) << IF_NOT_GREATER |
-                      (subtracts && (!high.carry || !high.word)) << IF_NOT_ABOVE,
-    };
-    return sum;
-}
-
 static void put_sum_flags(struct step *step, const struct sum *sum)
 {
     put_flags(step, sum->undefined_flags);
@@ -164,14 +89,13 @@ static struct sum double_with_flags(struct bits a, struct bits carry, unsigned s
  * What lies past the terminator changes only which of two tests sends it there. */
 static void ignore_bytes_past_terminator(struct step *step)
 {
-    const uint64_t minus_ones = 0xfefefefefefefeff;
     const struct x86_operand *sum = &step->form->operands[0], *term = &step->form->operands[1];
     const uint64_t *values = step->cpu->gpr;
     uint64_t *undefined = step->shadow->gpr;
     if (sum->kind != OPERAND_GPR || term->kind != OPERAND_GPR ||
-        (values[sum->reg] != minus_ones && values[term->reg] != minus_ones))
+        (values[sum->reg] != MINUS_ONES && values[term->reg] != MINUS_ONES))
         return;
-    int holder = values[sum->reg] == minus_ones ? term->reg : sum->reg;
+    int holder = values[sum->reg] == MINUS_ONES ? term->reg : sum->reg;
     uint64_t text = values[holder], unknown = undefined[holder], byte = 0xff;
     while (text & byte && !(unknown & byte))
         byte <<= 8;
@@ -228,16 +152,12 @@ void rule_multiply(struct step *step)
 {
     const struct x86_form *form = step->form;
     const uint8_t *sources = step->plan->sources;
-    unsigned size = size_of(step, sources[0]), width = 8 * size;
+    unsigned size = size_of(step, sources[0]);
     struct bits a = get(step, sources[0]);
     struct bits b =
         step->plan->source_count > 1 ? get(step, sources[1]) : known(step->insn->imm & ones(size));
-    uint64_t low = bits_multiply(a, b).undefined & ones(size), high = 0;
-    bool may_be_negative = step->plan->row.traits & SIGNED && (most(a) | most(b)) & sign_bit(size);
-    unsigned __int128 smallest = (unsigned __int128)least(a) * least(b);
-    unsigned __int128 largest = (unsigned __int128)most(a) * most(b);
-    if (smallest != largest)
-        high = may_be_negative ? ~0UL : spread(smallest >> width, largest >> width);
+    uint64_t low = bits_multiply(a, b).undefined & ones(size);
+    uint64_t high = high_half_undefined(a, b, size, step->plan->row.traits & SIGNED);
     bool sign_matters = step->plan->row.traits & SIGNED && low & sign_bit(size);
     put_flags(step, flags_of_result((struct bits){a.value * b.value, low}, size) |
                         (high || sign_matters ? FLAG_CF | FLAG_OF : 0));

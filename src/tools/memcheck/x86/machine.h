@@ -2,7 +2,7 @@
  * all its inputs before it writes an output, and writes every output. */
 #pragma once
 
-#include "tools/memcheck/x86/bits.h"
+#include "tools/memcheck/x86/arithmetic.h"
 #include "tools/memcheck/x86/plan.h"
 
 struct trial;
@@ -175,17 +175,6 @@ static inline void put_flags(struct step *step, uint64_t undefined)
     if (undefined & written)
         step->shadow->flags_origin = step->origin;
 }
-
-/* The undefined ones among ZF, SF and PF. */
-static inline uint64_t flags_of_result(struct bits result, unsigned size)
-{
-    result = bits_mask(result, ones(size));
-    return (any_set(result).undefined & FLAG_ZF) | (result.undefined & sign_bit(size) ? FLAG_SF : 0) |
-           (result.undefined & 0xff ? FLAG_PF : 0);
-}
-
-/* Each stands for a condition code and its negation. */
-enum condition { IF_OVERFLOW, IF_BELOW, IF_ZERO, IF_NOT_ABOVE, IF_SIGN, IF_PARITY, IF_LESS, IF_NOT_GREATER };
 
 /* The truth of a condition code, 0 to 15. */
 struct bits get_condition(struct step *step, unsigned code);

@@ -132,21 +132,9 @@ void put_wide(struct step *step, int number, const union wide *undefined)
 
 struct bits get_condition(struct step *step, unsigned code)
 {
-    static const uint16_t tested[] = {FLAG_OF, FLAG_CF, FLAG_ZF, FLAG_CF | FLAG_ZF,
-                                      FLAG_SF, FLAG_PF, 0,       FLAG_ZF};
     const struct register_shadow *shadow = step->shadow;
-    enum condition condition = code / 2;
-    struct bits flags = bits_mask((struct bits){step->cpu->rflags, shadow->flags}, STATUS_FLAGS);
-    struct bits holds = any_set(bits_mask(flags, tested[condition]));
-    if (condition >= IF_LESS)
-        holds =
-            bits_or(holds, bits_xor(any_set(bits_mask(flags, FLAG_SF)), any_set(bits_mask(flags, FLAG_OF))));
-
-    const struct decided_conditions *decided = &shadow->decided;
-    if (decided->conditions >> condition & 1 && decided->undefined == flags.undefined &&
-        !((decided->flags ^ flags.value) & ~FLAG_PF & ~FLAG_AF))
-        holds.undefined = 0;
+    struct bits holds = condition_of((struct bits){step->cpu->rflags, shadow->flags}, &shadow->decided, code);
     if (holds.undefined)
         note_origin(step, shadow->flags_origin);
-    return code & 1 ? bits_not(holds) : holds;
+    return holds;
 }

@@ -9,6 +9,9 @@
 #include "tools/memcheck/x86/registers.h"
 #include "x86/decode.h"
 
+/* A 64-bit sum with this term, which takes 1 from every byte, has a rule of its own. */
+#define MINUS_ONES 0xfefefefefefefeff
+
 /* Rules that translated code can follow by itself. */
 enum vector_shape {
     SHAPE_OTHER,
