@@ -284,10 +284,10 @@ void exit_link(uint32_t number, struct block *target)
     retarget_jump(site, cache_base + target->code);
 }
 
-const uint8_t *exit_emit(enum condition condition, struct exit exit)
+const uint8_t *exit_emit(struct code *code, enum condition condition, struct exit exit)
 {
     uint32_t number = new_exit(exit);
-    exits[number].site = cache_offset(emit_jump(&cache_code, condition, exit_stub(number)));
+    exits[number].site = cache_offset(emit_jump(code, condition, exit_stub(number)));
     if (exit.transfer <= TO_CALLEE && !exit.spilled) {
         struct block *target = block_find((struct destination_key){exit.pc, exit.state, exit.transfer});
         if (target)

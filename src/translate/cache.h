@@ -150,7 +150,7 @@ struct block *block_at(const uint8_t *host);
 const struct mark *mark_at(const struct block *block, const uint8_t *host);
 
 /* Emits a jump or call out of the current block, and links it if its destination exists. Returns its stub. */
-const uint8_t *exit_emit(enum condition condition, struct exit exit);
+const uint8_t *exit_emit(struct code *code, enum condition condition, struct exit exit);
 struct exit *exit_numbered(uint32_t number);
 const uint8_t *exit_stub(uint32_t number);
 void exit_link(uint32_t number, struct block *target);

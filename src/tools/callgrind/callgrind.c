@@ -186,12 +186,15 @@ static bool catch_up(void)
 
 static void carry_out(const struct due *due)
 {
-    if (due->action == UNFIXES)
-        translate_invalidate(due->function->start, due->function->end - due->function->start);
-    else if (due->action == ZEROES_BEFORE)
+    struct function *function = due->function;
+    if (due->action == REMAKES) {
+        translate_invalidate(function->start, function->end - function->start);
+        function->was_remade = true;
+    } else if (due->action == ZEROES_BEFORE) {
         zero(true);
-    else
-        dump_for(due->action == DUMPS_BEFORE ? "--dump-before=" : "--dump-after=", due->function->name, true);
+    } else {
+        dump_for(due->action == DUMPS_BEFORE ? "--dump-before=" : "--dump-after=", function->name, true);
+    }
 }
 
 static void resuming(void)

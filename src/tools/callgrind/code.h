@@ -13,7 +13,7 @@ enum { PLANE_SLOTS = 1 << 25, MAX_FUNCTIONS = 1 << 24, MAX_RUN_LENGTH = 63 };
 enum { SHARED_HINTS = 1 << 11 };
 
 /* What is to be done at a function. The options ask for all but the last. */
-enum action { TOGGLES = 1, DUMPS_BEFORE = 2, ZEROES_BEFORE = 4, DUMPS_AFTER = 8, UNFIXES = 16 };
+enum action { TOGGLES = 1, DUMPS_BEFORE = 2, ZEROES_BEFORE = 4, DUMPS_AFTER = 8, REMAKES = 16 };
 
 struct function {
     uint32_t number;
@@ -27,7 +27,7 @@ struct function {
     bool is_managed, is_skipped, is_plt;
     bool hands_over; /* a jump from it takes its place: it is the dynamic linker's resolver */
     bool was_called;
-    bool changes_planes; /* see `first_plane` */
+    _Atomic bool has_first_plane, changes_planes, was_remade; /* see `first_plane` */
 };
 
 enum jump_kind { NO_JUMP, PLAIN_JUMP, CONDITIONAL_JUMP, COMPUTED_JUMP };

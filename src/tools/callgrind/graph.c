@@ -1,5 +1,6 @@
 #include "tools/callgrind/graph.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -53,11 +54,11 @@ struct ledger *ledger_make(unsigned thread_id)
         .bucket_count = FIRST_BUCKET_COUNT,
     };
     if (thread_id == 1)
-        ARRAY_PUSH(&ledger->planes, first_plane = cache_annex(PLANE_BYTES));
+        first_plane = cache_annex(PLANE_BYTES);
     /* Without a call graph the thread never leaves the root. */
     if (!events.has_call_graph)
-        root->counters = ledger_plane(ledger, 0);
-    ledger->root = new_arc(ledger, &(struct arc){.callee = root, .nesting = ledger->nestings});
+        root->counters = thread_id == 1 ? first_plane : ledger_plane(ledger, 0);
+    ledger->root = new_arc(ledger, &(struct arc){.callee = root});
     return ledger;
 }
 
@@ -87,6 +88,8 @@ static void zero_arc(struct arc *arc, void *unused)
 void ledger_zero(struct ledger *ledger)
 {
     ledger_for_each_arc(ledger, zero_arc, NULL);
+    if (ledger->thread_id == 1)
+        madvise(first_plane, PLANE_BYTES, MADV_DONTNEED);
     for (size_t i = 0; i < ledger->planes.count; i++)
         madvise(ledger->planes.items[i], PLANE_BYTES, MADV_DONTNEED);
     for (size_t i = 0; i < ledger->jumps.capacity; i++)
@@ -107,6 +110,17 @@ struct activity *activity_of(struct ledger *ledger, uint32_t function)
     return activity;
 }
 
+static uint64_t *take_plane(struct function *function, struct activity *activity)
+{
+    if (has_fixed_plane(function) && !function->is_skipped &&
+        !atomic_exchange(&function->has_first_plane, true))
+        return first_plane;
+    function->changes_planes = true;
+    if (!function->was_remade && !may_pause && !threads_count_apart)
+        ARRAY_PUSH(&recorder.due, (struct due){REMAKES, function});
+    return activity->planes_used < MAX_PLANES ? ledger_plane(recorder.ledger, activity->planes_used++) : NULL;
+}
+
 /* `model` has no callers of its own. */
 static struct context *intern_context(const struct context *model, struct function *const *callers)
 {
@@ -123,11 +137,8 @@ static struct context *intern_context(const struct context *model, struct functi
     for (unsigned i = 0; i < model->caller_count; i++)
         context->callers[i] = callers[i];
     struct activity *activity = activity_of(recorder.ledger, model->function->number);
-    if (!model->host && model->running == model->function->number && activity->planes_used < MAX_PLANES) {
-        context->counters = ledger_plane(recorder.ledger, activity->planes_used++);
-        if (activity->planes_used > !model->function->is_skipped)
-            recorder_unfix(model->function);
-    }
+    if (!model->host && model->running == model->function->number)
+        context->counters = take_plane(model->function, activity);
     context->next = activity->contexts;
     activity->contexts = context;
     map_put(&recorder.ledger->contexts, key | 1, (uint64_t)context);
@@ -165,7 +176,7 @@ static void insert_arc(struct arc *arc, void *unused)
 {
     (void)unused;
     struct arc **bucket =
-        &recorder.buckets[arc_hash(arc->caller, arc->site, arc->before.function) & recorder.bucket_mask];
+        &recorder.buckets[arc_hash(arc->caller, arc->site, arc_function(arc)) & recorder.bucket_mask];
     arc->next = *bucket;
     *bucket = arc;
 }
@@ -185,7 +196,7 @@ static struct arc *intern_arc(struct arc *model)
 {
     model->caller = current_context();
     struct arc *arc =
-        recorder.buckets[arc_hash(model->caller, model->site, model->before.function) & recorder.bucket_mask];
+        recorder.buckets[arc_hash(model->caller, model->site, arc_function(model)) & recorder.bucket_mask];
     for (; arc; arc = arc->next)
         if (arc->caller == model->caller && arc->site == model->site && arc->callee == model->callee)
             return arc;
@@ -202,8 +213,8 @@ struct arc *arc_to_function(uint32_t site, struct function *function)
     bool is_interpreted = function->is_managed && function->start == function->end && function->entry;
     uint32_t running = is_interpreted ? recorder.top->arc->running : function->number;
     union nesting *nesting = &recorder.nestings[function->number];
-    nesting->function = function->number;
-    struct arc arc = {.site = site, .nesting = nesting, .before = *nesting, .after = *nesting};
+    nesting->offset = nesting_offset(function->number);
+    struct arc arc = {.site = site, .before = *nesting, .after = *nesting};
     if (function->is_skipped && caller->function)
         arc.callee = hosted_context(function, running, site);
     else
@@ -226,7 +237,6 @@ struct arc *arc_to_line(const struct source_place *line)
     uint32_t site = instruction_for(place_ref(line));
     arc = intern_arc(&(struct arc){
         .site = site,
-        .nesting = recorder.nestings,
         .callers_counters = recorder.top->arc->counters,
         .callee = hosted_context(current_context()->function, recorder.top->arc->running, site)});
     map_put(&recorder.ledger->lines, key, (uint64_t)arc);

@@ -4,8 +4,8 @@
 LIGHT_INLINE bool fits(const struct arc *arc, const struct context *caller)
 {
     return arc->caller == caller && arc->site == hinted_sites[recorder.hint] &&
-           arc->before.function == recorder.target && arc->before.word == arc->nesting->word &&
-           arc->callers_counters;
+           arc_function(arc) == recorder.target &&
+           arc->before.word == recorder.nestings[recorder.target].word && arc->callers_counters;
 }
 
 /* No arc is known under INTO_MIDDLE. */

@@ -13,7 +13,7 @@
 enum { FIRST_CALLS = 64 };
 
 PER_THREAD struct recorder recorder;
-bool may_pause, has_other_threads;
+bool may_pause, threads_count_apart;
 
 DEFINE_LOCK(lock, RANK_TOOL)
 static ARRAY(struct ledger *) ledgers;
@@ -55,8 +55,8 @@ struct ledger *recorder_start(unsigned thread_id)
     }
     struct ledger *ledger = ledgers.items[thread_id - 1];
     lock_release(&lock);
-    if (thread_id > 1 && !has_other_threads) {
-        has_other_threads = true;
+    if (thread_id > 1 && !threads_count_apart && (!events.has_call_graph || options.separate_threads)) {
+        threads_count_apart = true;
         translate_invalidate(0, GUEST_END);
     }
     recorder = (struct recorder){
@@ -79,9 +79,9 @@ void recorder_end(struct recorder *ending)
 {
     recorder_settle(ending);
     for (struct open_call *call = ending->top; call > ending->first; call = call_at(call, -1)) {
-        *call->arc->nesting = call->arc->before;
-        if (functions[call->arc->before.function].actions & TOGGLES)
-            activity_of(ending->ledger, call->arc->before.function)->open_toggles = 0;
+        ending->nestings[arc_function(call->arc)] = call->arc->before;
+        if (functions[arc_function(call->arc)].actions & TOGGLES)
+            activity_of(ending->ledger, arc_function(call->arc))->open_toggles = 0;
     }
     free(call_at(ending->first, -MAX_JUMP_CHAIN));
     free(ending->interruptions.items);
@@ -166,24 +166,13 @@ void recorder_note_jump(uint32_t site, guest_addr target)
 
 /* --- Entering and leaving --- */
 
-static void make_due(const struct function *function, enum action action)
+/* Dumps stop the threads, which cannot be done from inside the cache. */
+static void make_due(struct function *function, enum action action)
 {
+    if (!(function->actions & action))
+        return;
     ARRAY_PUSH(&recorder.due, (struct due){action, function});
     __atomic_or_fetch(&vcpu.interrupted, INTERRUPT_REQUESTED, __ATOMIC_RELAXED);
-}
-
-/* Dumps stop the threads, which cannot be done from inside the cache. */
-static void follow_option(const struct function *function, enum action action)
-{
-    if (function->actions & action)
-        make_due(function, action);
-}
-
-void recorder_unfix(struct function *function)
-{
-    if (has_fixed_plane(function))
-        make_due(function, UNFIXES);
-    function->changes_planes = true;
 }
 
 static void push(struct arc *arc, uintptr_t depth)
@@ -201,8 +190,8 @@ static void enter(struct function *function, uint32_t site, uintptr_t depth, boo
         recorder_set_collecting(recorder.is_paused);
     push(arc, depth);
     if (is_new) {
-        follow_option(function, DUMPS_BEFORE);
-        follow_option(function, ZEROES_BEFORE);
+        make_due(function, DUMPS_BEFORE);
+        make_due(function, ZEROES_BEFORE);
     } else {
         arc->calls -= !recorder.is_paused;
     }
@@ -219,7 +208,7 @@ static void push_handler_root(uintptr_t depth)
 static void pop_call(void)
 {
     settle_call(recorder.top, recorder.now, NULL);
-    *recorder.top->arc->nesting = recorder.top->arc->before;
+    recorder.nestings[arc_function(recorder.top->arc)] = recorder.top->arc->before;
     make_top(call_at(recorder.top, -1));
 }
 
@@ -235,11 +224,11 @@ static void leave(bool has_ended)
         recorder_set_collecting(interruption->was_collecting);
         return;
     }
-    const struct function *function = &functions[arc->before.function];
+    struct function *function = &functions[arc_function(arc)];
     if (function->actions & TOGGLES && !--activity_of(recorder.ledger, function->number)->open_toggles)
         recorder_set_collecting(recorder.is_paused);
     if (has_ended)
-        follow_option(function, DUMPS_AFTER);
+        make_due(function, DUMPS_AFTER);
 }
 
 static void leave_deeper_than(uintptr_t depth)
@@ -294,7 +283,7 @@ void recorder_jump(void)
     if (recorder.target & INTO_MIDDLE && return_to(function, depth))
         return;
     bool is_long = call_at(recorder.top, 1 - MAX_JUMP_CHAIN)->depth == depth &&
-                   recorder.top->arc->before.function == recorder.top->arc->running;
+                   arc_function(recorder.top->arc) == recorder.top->arc->running;
     if (recorder.top->depth == depth && (is_long || functions[recorder.top->arc->running].hands_over)) {
         site = recorder.top->arc->site;
         leave(true);
@@ -361,7 +350,7 @@ static size_t top_index(void)
 
 guest_addr recorder_innermost_frame(void)
 {
-    bool is_at_line = recorder.top->depth == current_depth() && !recorder.top->arc->before.function;
+    bool is_at_line = recorder.top->depth == current_depth() && !arc_function(recorder.top->arc);
     return is_at_line && top_index() < recorder.frames.count ? recorder.frames.items[top_index()] : 0;
 }
 

@@ -37,11 +37,12 @@ struct activity {
 union nesting {
     struct {
         uint32_t open_calls; /* no more than its levels tell apart */
-        uint32_t function;   /* its number, once the thread has called it */
+        uint32_t offset;     /* its own among the ledger's, once the thread has called the function */
     };
     uint64_t word;
 };
 
+/* From `caller` to the first cost it fills one cache line. */
 struct arc {
     struct arc *next; /* in its bucket */
     uint32_t site;    /* an instruction's number */
@@ -50,7 +51,7 @@ struct arc {
     struct context *caller, *callee;
     /* The planes in which the two count. The second is NULL if only recorder.c may follow the arc. */
     uint64_t *counters, *callers_counters;
-    union nesting *nesting, before, after; /* the callee's, and what the call makes of it */
+    union nesting before, after; /* the callee's, and what the call makes of it */
     uint64_t calls;
     uint64_t cost[];
 };
@@ -115,7 +116,7 @@ struct recorder {
     /* What must wait until the thread is outside the cache. */
     ARRAY(struct due {
         enum action action;
-        const struct function *function;
+        struct function *function;
     })
     due;
 };
@@ -123,14 +124,16 @@ struct recorder {
 extern PER_THREAD struct recorder recorder;
 /* Whether any thread has paused, or may. Changes only as `instrumenting` does. */
 extern bool may_pause;
-/* The first thread's. While there is no other thread and no pause, code counts here by address, or not at all
- * if it is skipped, until its function gains a context for which that is wrong. */
+/* A function's first context counts here, whatever its thread. Until there is a second, its code has the
+ * counters' addresses built in, and that of a skipped function counts nothing until there is a first. The
+ * first thread's ledger zeroes this plane. */
 extern uint64_t *first_plane;
-extern bool has_other_threads;
+/* Set for good once threads cannot share it: they have no contexts, or must be zeroed apart. */
+extern bool threads_count_apart;
 
 static inline bool has_fixed_plane(const struct function *function)
 {
-    return !may_pause && !has_other_threads && !function->changes_planes;
+    return !may_pause && !threads_count_apart && !function->changes_planes;
 }
 
 /* --- recorder.c --- */
@@ -140,8 +143,6 @@ void recorder_end(struct recorder *ending);
 /* By thread id, from 1. NULL past the last. Needs the other threads stopped. */
 struct ledger *ledger_numbered(unsigned thread_id);
 
-/* Has the function's code made again, before it runs, to count in the current plane. */
-void recorder_unfix(struct function *function);
 void recorder_set_collecting(bool on);
 /* Adds the cost of the open calls so far to their arcs, and lets them start afresh. */
 void recorder_settle(struct recorder *stopped);
@@ -178,6 +179,17 @@ LIGHT void record_jump(void);
 LIGHT void record_return(void);
 
 /* --- Shared by both --- */
+
+LIGHT_INLINE uint32_t nesting_offset(uint32_t function)
+{
+    return function * sizeof(union nesting);
+}
+
+/* The number of the function that it calls, or 0 if it leads to a root or a line. */
+LIGHT_INLINE uint32_t arc_function(const struct arc *arc)
+{
+    return arc->before.offset / sizeof(union nesting);
+}
 
 LIGHT_INLINE size_t open_call_bytes(void)
 {
@@ -223,7 +235,7 @@ LIGHT_INLINE void push_call(struct open_call *call, struct arc *arc, uintptr_t d
     make_top(call);
     for (unsigned i = 0; i < events.count; i++)
         call->start[i] = clock_reading(recorder.now, i);
-    *arc->nesting = arc->after;
+    recorder.nestings[arc_function(arc)] = arc->after;
     arc->calls += !recorder.is_paused;
 }
 

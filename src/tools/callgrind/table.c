@@ -220,6 +220,8 @@ static void add_function(struct table *table, struct ledger *ledger, struct func
         context->unexplained = NULL;
     }
     /* Code that was not entered, as a wrapper is not, counts in the plane of whatever was. */
+    if (ledger->thread_id == 1 && !function->has_first_plane)
+        add_plane(table, &(struct context){.function = function}, first_plane);
     for (size_t i = activity ? activity->planes_used : 0; i < MIN(ledger->planes.count, 2); i++)
         add_plane(table, &(struct context){.function = function}, ledger->planes.items[i]);
 }

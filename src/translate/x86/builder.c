@@ -116,7 +116,7 @@ const uint8_t *build_exit(struct builder *b, enum condition condition, enum tran
         .back = b->instruction_start,
         .flags_live = b->flags_live,
     };
-    return exit_emit(condition, exit);
+    return exit_emit(b->code, condition, exit);
 }
 
 struct mem build_address(struct builder *b)

@@ -191,9 +191,9 @@ static void build_jump_to(struct builder *b, const struct function *target, gues
     if (is_folded(target))
         return;
     if (pc == target->start || (target->is_plt && !is_computed))
-        build_entering(b, target->number, false, is_computed);
+        build_entering(b, pc, target->number, false, is_computed);
     else
-        build_jump_into(b, target->number | (target->is_plt ? 0 : INTO_MIDDLE));
+        build_jump_into(b, pc, target->number | (target->is_plt ? 0 : INTO_MIDDLE));
 }
 
 /* Control goes to `pc` if the condition holds. */
@@ -243,7 +243,7 @@ static void arrived(struct builder *b, guest_addr pc, enum transfer how)
     if (how == TO_JUMP_DOOR || (how == TO_PLAIN && target != function))
         build_jump_to(b, target, pc, how == TO_JUMP_DOOR);
     else if (how != TO_PLAIN && !is_folded(target))
-        build_entering(b, target->number, true, how == TO_CALL_DOOR);
+        build_entering(b, pc, target->number, true, how == TO_CALL_DOOR);
 }
 
 static void replaced(struct builder *b)

@@ -20,10 +20,10 @@ extern PER_THREAD uint32_t syscall_instruction;
 /* Room for a few instructions that seldom run, away from the block. */
 struct code start_aside(void);
 
-/* Control is at the function's entry, and recorder.hint tells from where. */
-void build_entering(struct builder *b, uint32_t function, bool by_call, bool is_computed);
+/* Control is at `pc`, the function's entry, and recorder.hint tells from where. */
+void build_entering(struct builder *b, guest_addr pc, uint32_t function, bool by_call, bool is_computed);
 /* It has jumped to elsewhere in a function, perhaps from within. `target` is for recorder.target. */
-void build_jump_into(struct builder *b, uint32_t target);
+void build_jump_into(struct builder *b, guest_addr pc, uint32_t target);
 /* Before a return. Leaves rcx borrowed. */
 void build_leaving(struct builder *b);
 

@@ -54,10 +54,18 @@ static void switch_plane(struct code *code)
     emit_mem(code, OP_STORE, 8, SCRATCH, mem_thread(&recorder.counters));
 }
 
-static void call_recorder(struct code *code, uint32_t target, void (*record)(void))
+/* Fills the aside, which comes back to here. What the recorder leaves due is done before the code at `pc`
+ * runs. */
+static void call_recorder(const struct builder *b, struct code aside, guest_addr pc, uint32_t target,
+                          void (*record)(void))
 {
-    emit_store_constant(code, 4, mem_thread(&recorder.target), (int32_t)target);
-    build_light_call(code, record);
+    struct builder away = *b;
+    away.code = &aside;
+    emit_store_constant(&aside, 4, mem_thread(&recorder.target), (int32_t)target);
+    build_light_call(&aside, record);
+    emit_alu_mem(&aside, ALU_CMP, 8, mem_thread(&recorder.due.count), 0);
+    emit_jump(&aside, IF_EQUAL, b->code->at);
+    build_exit(&away, ALWAYS, EXIT_INTERRUPT, pc, 0);
 }
 
 /* --- Entering --- */
@@ -104,7 +112,7 @@ static void find_arc(struct code *code, uint32_t function, bool is_computed, con
 /* The last test, which tells the function too. */
 static void deepen(struct code *code, uint32_t function, const uint8_t *otherwise)
 {
-    struct mem nesting = mem_at(SCRATCH, function * sizeof(union nesting));
+    struct mem nesting = mem_at(SCRATCH, nesting_offset(function));
     emit_mem(code, OP_LOAD, 8, SCRATCH, mem_thread(&recorder.nestings));
     emit_mem(code, OP_LOAD, 8, CALL, OF_ARC(before));
     leave_unless_equal(code, 8, CALL, nesting, otherwise);
@@ -127,7 +135,7 @@ static void open_call(struct code *code)
     }
 }
 
-void build_entering(struct builder *b, uint32_t function, bool by_call, bool is_computed)
+void build_entering(struct builder *b, guest_addr pc, uint32_t function, bool by_call, bool is_computed)
 {
     spill_set borrowed = borrow_working_set(b);
     struct code aside = start_aside();
@@ -138,12 +146,11 @@ void build_entering(struct builder *b, uint32_t function, bool by_call, bool is_
     find_arc(b->code, function, is_computed, aside.at);
     deepen(b->code, function, aside.at);
     open_call(b->code);
-    call_recorder(&aside, function, by_call ? record_call : record_jump);
-    emit_jump(&aside, ALWAYS, b->code->at);
+    call_recorder(b, aside, pc, function, by_call ? record_call : record_jump);
     give_back(b, borrowed);
 }
 
-void build_jump_into(struct builder *b, uint32_t target)
+void build_jump_into(struct builder *b, guest_addr pc, uint32_t target)
 {
     spill_set before = b->spilled;
     borrow_flags(b);
@@ -154,8 +161,7 @@ void build_jump_into(struct builder *b, uint32_t target)
     emit_alu_mem(b->code, ALU_CMP, 4, mem_at(SCRATCH, offsetof(struct arc, running)),
                  (int32_t)(target & ~INTO_MIDDLE));
     emit_jump(b->code, IF_NOT_EQUAL, aside.at);
-    call_recorder(&aside, target, record_jump);
-    emit_jump(&aside, ALWAYS, b->code->at);
+    call_recorder(b, aside, pc, target, record_jump);
     give_back(b, b->spilled & ~before);
 }
 
@@ -175,7 +181,8 @@ static void close_call(struct code *code, enum gpr now, const uint8_t *otherwise
     }
     emit_alu_reg(code, ALU_SUB, 8, CALL, (int32_t)open_call_bytes());
     emit_mem(code, OP_STORE, 8, CALL, mem_thread(&recorder.top));
-    emit_mem(code, OP_LOAD, 8, SCRATCH, OF_ARC(nesting));
+    emit_mem(code, OP_LOAD, 4, SCRATCH, OF_ARC(before.offset));
+    emit_mem(code, OP_ADD, 8, SCRATCH, mem_thread(&recorder.nestings));
     emit_mem(code, OP_LOAD, 8, ARC, OF_ARC(before));
     emit_mem(code, OP_STORE, 8, ARC, mem_at(SCRATCH, 0));
 }
