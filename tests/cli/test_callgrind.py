@@ -143,6 +143,14 @@ class CallGraph(ProfileTest):
         stripped = Profile(self.folder / "out").own
         self.assertIn(profile.own["after"], [cost for name, cost in stripped.items() if name[:2] == "0x"])
 
+    def test_namesakes_are_numbered_apart(self):
+        other = self.write("other.c", "static void init(void) {} void other(void) { init(); }")
+        program = self.compile(
+            "static void init(void) {} int main(void) { init(); other(); return 0; }", other
+        )
+        self.vigil("--tool=callgrind", "--callgrind-out-file=out", program, status=0)
+        self.assertEqual(len(re.findall(r"(?m)fn=\(\d+\) init$", (self.folder / "out").read_text())), 2)
+
     def test_contexts(self):
         own = self.profile("calls", "--separate-callers=1", "--separate-recs=1").own
         self.assertEqual([own[f"spin'{by}"]["Ir"] for by in ("tail", "middle", "recurse")], [21, 401, 5])

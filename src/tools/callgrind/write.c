@@ -62,11 +62,11 @@ static void add_caches(const char *padding)
 
 /* --- Callgrind's format --- */
 
-static void add_name(const char *key, enum name_kind kind, const char *name)
+static void add_numbered(const char *key, enum name_kind kind, uint64_t hash, const char *name)
 {
     text_add(&out, key);
     if (options.compress_strings) {
-        uint64_t hash = hash_string(name) | 1, number = map_get(&numbers[kind], hash);
+        uint64_t number = map_get(&numbers[kind], hash);
         add_number('(', number ? number : numbers[kind].count + 1);
         text_add(&out, number ? ")\n" : ") ");
         if (number)
@@ -75,6 +75,18 @@ static void add_name(const char *key, enum name_kind kind, const char *name)
     }
     text_add(&out, name);
     text_add(&out, "\n");
+}
+
+static void add_name(const char *key, enum name_kind kind, const char *name)
+{
+    add_numbered(key, kind, hash_string(name) | 1, name);
+}
+
+/* KCachegrind takes equal numbers for one function, so namesakes need a number each. */
+static void add_function(const char *key, const struct node *node)
+{
+    uint64_t home = hash_string(node->object) * 3 + hash_string(node->entry.file);
+    add_numbered(key, FUNCTION, (home * 3 + hash_string(node->name)) | 1, node->name);
 }
 
 static void add_coordinate(uint64_t value, uint64_t before, bool is_address)
@@ -110,7 +122,7 @@ static void add_call(const struct node *node, const struct row *row)
         add_name("cob=", OBJECT, row->callee->object);
     if (row->callee->entry.file != row->at.file || row->at.file != node->entry.file)
         add_name("cfi=", FILE_NAME, row->callee->entry.file);
-    add_name("cfn=", FUNCTION, row->callee->name);
+    add_function("cfn=", row->callee);
     /* Readers take the cost of no calls for the caller's own, so one that was open already counts again. */
     text_add(&out, "calls");
     add_number('=', MAX(row->count, 1));
@@ -135,7 +147,7 @@ static void add_node(const struct table *table, const struct node *node)
 {
     const char *file = node->entry.file;
     add_name("fl=", FILE_NAME, file);
-    add_name("fn=", FUNCTION, node->name);
+    add_function("fn=", node);
     previous = (struct position){0};
     for (const struct row *row = node->rows.items; row < node->rows.items + node->rows.count; row++) {
         if (row->at.file != file)
