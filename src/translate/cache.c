@@ -16,7 +16,7 @@
 #define CODE_BYTES (1024 * MEGABYTE)
 #define CODE_START (DATA_BYTES + STUB_AREA_BYTES)
 /* Invalidated code is reclaimed once there is this much of it, and more of it than of the rest. */
-#define DEAD_CODE_LIMIT (32 * MEGABYTE)
+#define DEAD_CODE_LIMIT (8 * MEGABYTE)
 
 enum { STUB_BYTES = 17, STUB_BATCH = 240, MAX_EXITS = STUB_AREA_BYTES / STUB_BYTES };
 enum { MAX_BLOCKS = 1 << 25, MAX_MARKS = 1 << 28 };
