@@ -158,6 +158,15 @@ static void free_retired(struct range *range)
     free(range);
 }
 
+/* LuaJIT moves its code to a new place after each flush. */
+static void drop_if_empty(struct bucket *region)
+{
+    for (size_t i = 0; i < REGION_BUCKETS; i++)
+        if (region[i].live || region[i].retired)
+            return;
+    madvise(region, REGION_BUCKETS * sizeof *region, MADV_DONTNEED);
+}
+
 void generated_reclaim(void)
 {
     symbols_lock();
@@ -169,6 +178,8 @@ void generated_reclaim(void)
         if (!range->is_referenced)
             free_retired(range);
     }
+    for (size_t i = 0; i < used_regions.count; i++)
+        drop_if_empty(regions[used_regions.items[i]]);
     symbols_unlock();
 }
 
@@ -300,21 +311,24 @@ bool code_is_generated(guest_addr pc)
 /* --- Describing. --- */
 
 static ARRAY(struct span) executable_regions;
+static struct map region_numbers; /* by start + 1, as 0 is no key */
 
 void generated_note_region(guest_addr start, size_t length)
 {
     enum { RECENT = 64 };
     symbols_lock();
     /* A JIT commits its region piece by piece, and changes protections within it. */
-    size_t count = executable_regions.count;
-    struct span *region = NULL;
+    size_t count = executable_regions.count, number = map_get(&region_numbers, start + 1);
+    struct span *region = number ? &executable_regions.items[number - 1] : NULL;
     for (size_t i = count - MIN(count, RECENT); i < count && !region; i++)
         if (executable_regions.items[i].start <= start && start <= executable_regions.items[i].end)
             region = &executable_regions.items[i];
-    if (region)
+    if (region) {
         region->end = MAX(region->end, start + length);
-    else
+    } else {
         ARRAY_PUSH(&executable_regions, (struct span){.start = start, .end = start + length});
+        map_put(&region_numbers, start + 1, count + 1);
+    }
     symbols_unlock();
 }
 
