@@ -319,16 +319,15 @@ void generated_note_region(guest_addr start, size_t length)
     symbols_lock();
     /* A JIT commits its region piece by piece, and changes protections within it. */
     size_t count = executable_regions.count, number = map_get(&region_numbers, start + 1);
-    struct span *region = number ? &executable_regions.items[number - 1] : NULL;
-    for (size_t i = count - MIN(count, RECENT); i < count && !region; i++)
+    for (size_t i = count - MIN(count, RECENT); i < count && !number; i++)
         if (executable_regions.items[i].start <= start && start <= executable_regions.items[i].end)
-            region = &executable_regions.items[i];
-    if (region) {
-        region->end = MAX(region->end, start + length);
-    } else {
-        ARRAY_PUSH(&executable_regions, (struct span){.start = start, .end = start + length});
-        map_put(&region_numbers, start + 1, count + 1);
+            number = i + 1;
+    if (!number) {
+        ARRAY_PUSH(&executable_regions, (struct span){.start = start});
+        map_put(&region_numbers, start + 1, number = count + 1);
     }
+    struct span *region = &executable_regions.items[number - 1];
+    region->end = MAX(region->end, start + length);
     symbols_unlock();
 }
 
