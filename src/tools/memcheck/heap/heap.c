@@ -186,8 +186,7 @@ guest_addr heap_allocate(const struct heap_request *request)
     bool is_defined = request->zeroed || !options.undef_value_errors;
     origin_id origin = make_origin(request->stack, ORIGIN_HEAP);
     size_t slot_bytes = slot_bytes_for(size) + alignment - GRAIN;
-    enum zone zone =
-        slot_bytes < LEAST_SPARSE ? ZONE_DENSE : large_choose_zone(slot_bytes, is_defined, request->stack);
+    enum zone zone = slot_bytes < LEAST_SPARSE ? ZONE_DENSE : large_choose_zone(slot_bytes, request->stack);
     struct placed_block placed =
         zone == ZONE_DENSE && slot_bytes <= LARGEST_SLOT
             ? take_slot(class_for_slot(slot_bytes))

@@ -10,7 +10,9 @@
 enum {
     /* Below this, mapping a block's shadow takes longer than writing it. */
     MEDIUM_BELOW = 256 << 10,
-    DENSE_ZEROED_BELOW = 1 << 20, /* a sparse zeroed block needs no painting at all */
+    /* A sparse block costs page faults, but no shadow where it is untouched and nothing once it is freed. So
+     * one of this size is dense only if its stack keeps making and filling them. */
+    SPARSE_FROM = 1 << 20,
     DENSE_BELOW = 64 << 20,
     RETURNED_FROM = 16 << 20,
     /* These bound the memory spent on blocks that turn out to be untouched. */
@@ -21,25 +23,30 @@ enum {
     SITE_COUNT = 256,
 };
 
-/* What became of the last block that a stack allocated and that was freed. */
-enum history { UNKNOWN, UNTOUCHED, TOUCHED };
-enum { HISTORY_BITS = 2 };
+/* What became of the last blocks that a stack allocated and that were freed. It rises with each touched one.
+ */
+enum history { UNKNOWN, UNTOUCHED, TOUCHED, OFTEN_TOUCHED = 15 };
+enum { HISTORY_BITS = 4 };
 
 static _Atomic size_t dense_bytes;
-static _Atomic uint32_t sites[SITE_COUNT]; /* a stack, above an enum history */
+static _Atomic uint64_t sites[SITE_COUNT]; /* a stack, above an enum history */
 
-enum zone large_choose_zone(size_t room, bool is_defined, trace_id stack)
+static enum history history_of(trace_id stack)
 {
-    uint32_t site = sites[stack % SITE_COUNT];
-    enum history history = site >> HISTORY_BITS == stack ? site % (1 << HISTORY_BITS) : UNKNOWN;
+    uint64_t site = sites[stack % SITE_COUNT];
+    return site >> HISTORY_BITS == stack ? site % (1 << HISTORY_BITS) : UNKNOWN;
+}
+
+enum zone large_choose_zone(size_t room, trace_id stack)
+{
+    enum history history = history_of(stack);
+    bool prefers_dense = room < SPARSE_FROM || history == OFTEN_TOUCHED || options.free_fill >= 0;
     bool is_dense;
     if (room < MEDIUM_BELOW)
         is_dense = arena_bytes_taken(ZONE_DENSE) < MEDIUM_BUDGET || history != UNKNOWN;
-    else if (history == TOUCHED)
-        is_dense = room < DENSE_BELOW && dense_bytes + room < TRUSTED_BUDGET;
     else
-        is_dense = history == UNKNOWN && room < (is_defined ? DENSE_ZEROED_BELOW : DENSE_BELOW) &&
-                   dense_bytes + room < DENSE_BUDGET;
+        is_dense = prefers_dense && history != UNTOUCHED && room < DENSE_BELOW &&
+                   dense_bytes + room < (history == UNKNOWN ? DENSE_BUDGET : TRUSTED_BUDGET);
     return is_dense ? ZONE_DENSE : ZONE_SPARSE;
 }
 
@@ -67,8 +74,9 @@ static void learn_from(struct placed_block placed)
     if (size < LEAST_SPARSE || size >= DENSE_BELOW)
         return;
     trace_id stack = placed.block->allocated_at;
+    unsigned touched_again = MIN(MAX(history_of(stack), UNTOUCHED) + 1, OFTEN_TOUCHED);
     sites[stack % SITE_COUNT] =
-        stack << HISTORY_BITS | (is_touched(placed.start, size) ? TOUCHED : UNTOUCHED);
+        (uint64_t)stack << HISTORY_BITS | (is_touched(placed.start, size) ? touched_again : UNTOUCHED);
 }
 
 /* The whole span is painted like the block, so that the mappings of neighbours merge. Each page of red zone

@@ -8,7 +8,7 @@
 enum { LEAST_SPARSE = 24 << 10 };
 
 /* `room` is the block's size with its red zones and alignment. */
-enum zone large_choose_zone(size_t room, bool is_defined, trace_id stack);
+enum zone large_choose_zone(size_t room, trace_id stack);
 
 /* Finds a span and places the block; `block` is NULL if there is no memory. A sparse block is zeroed and has
  * its shadow. A dense one is still inaccessible. */
