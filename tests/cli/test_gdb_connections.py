@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 import subprocess
 import unittest
 
@@ -76,6 +77,30 @@ class Connections(DebuggingTest):
         self.assertIn("given first", output)
         self.assertNotIn("given third", output)
         self.assertRegex(self.log(), r"\A==\d+== Invalid write")
+
+    def test_a_request_straight_after_the_end_of_a_run_is_answered(self):
+        start = f"vRun;{bytes(self.compile(OVERRUN)).hex()}"
+        port = self.listen("--multi", "--vargs", "--tool=none", "--log-file=/dev/null")
+        with socket.create_connection(("127.0.0.1", port), timeout=30) as relay:
+
+            def ask(request):
+                relay.sendall(f"${request}#{sum(request.encode()) % 256:02x}".encode())
+                reply = ""
+                while not re.search(r"#..\Z", reply):
+                    reply += (byte := relay.recv(1).decode())
+                    self.assertTrue(byte, "the relay has gone")
+                return reply[reply.index("$") + 1 : -3]
+
+            self.assertEqual(ask("QStartNoAckMode"), "OK")
+            for request, reply in [("vKill;1", "OK"), ("c", "W01"), ("D", "OK")] * 5:
+                self.assertRegex(ask(start), "^T05")
+                self.assertEqual(ask(request), reply)
+
+    def test_gdb_learns_of_a_run_that_ends_without_a_word(self):
+        program = self.compile("#include <signal.h>\nint main(void) { raise(SIGKILL); }")
+        target = f"target extended-remote 127.0.0.1:{self.listen('--multi')}"
+        output = self.run_gdb(f"file {program}", f"set remote exec-file {program}", target, "run")
+        self.assertIn("Remote connection closed", output)
 
     def test_a_program_that_cannot_be_run(self):
         target = f"target extended-remote 127.0.0.1:{self.listen('--multi')}"

@@ -81,7 +81,7 @@ static bool await_start(pid_t pid)
     return true;
 }
 
-/* False if gdb has left meanwhile. */
+/* False if gdb has left meanwhile, or waits for a process that has gone without a word. */
 static bool run(pid_t pid, bool acknowledges)
 {
     static struct packet_reader reader;

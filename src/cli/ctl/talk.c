@@ -68,9 +68,43 @@ static size_t carry(int from, int to, char bytes[PACKET_BYTES])
     return length > 0 && write_all(to, bytes, length) ? length : 0;
 }
 
+/* What the relay has overheard. */
+struct conversation {
+    struct packet_reader requests, replies;
+    bool is_interrupting; /* gdb waits for the guest to stop */
+    bool is_leaving;      /* the last request was to kill or to detach */
+    bool is_over;
+};
+
+static bool carry_requests(int socket, struct conversation *heard)
+{
+    char bytes[PACKET_BYTES];
+    size_t length = carry(STDIN_FILENO, socket, bytes);
+    for (size_t i = 0; i < length; i++) {
+        enum packet_event event = packet_feed(&heard->requests, bytes[i]);
+        const char *request = heard->requests.payload;
+        heard->is_interrupting |= event == PACKET_INTERRUPT;
+        if (event == PACKET_READY)
+            heard->is_leaving = *request == 'D' || *request == 'k' || starts_with(request, "vKill;");
+    }
+    return length;
+}
+
+static bool carry_replies(int socket, struct conversation *heard)
+{
+    char bytes[PACKET_BYTES];
+    size_t length = carry(socket, STDOUT_FILENO, bytes);
+    const char *reply = heard->replies.payload;
+    heard->is_interrupting = false;
+    for (size_t i = 0; i < length; i++)
+        if (packet_feed(&heard->replies, bytes[i]) == PACKET_READY)
+            heard->is_over |= *reply == 'W' || *reply == 'X' || (heard->is_leaving && !strcmp(reply, "OK"));
+    return length;
+}
+
 bool target_relay(pid_t pid, int socket)
 {
-    static struct packet_reader reader;
+    struct conversation heard = {0};
     sigset_t endings, before;
     sigemptyset(&endings);
     sigaddset(&endings, SIGTERM);
@@ -78,28 +112,23 @@ bool target_relay(pid_t pid, int socket)
     sigprocmask(SIG_BLOCK, &endings, &before);
     struct pollfd inputs[] = {
         {STDIN_FILENO, POLLIN, 0}, {socket, POLLIN, 0}, {signalfd(-1, &endings, SFD_CLOEXEC), POLLIN, 0}};
-    for (bool is_interrupting = false; !inputs[2].revents;) {
-        char bytes[PACKET_BYTES];
-        if (poll(inputs, COUNT_OF(inputs), is_interrupting ? RING_MILLISECONDS : -1) < 0)
+    while (!inputs[2].revents) {
+        if (poll(inputs, COUNT_OF(inputs), heard.is_interrupting ? RING_MILLISECONDS : -1) < 0)
             continue;
-        if (inputs[1].revents && !carry(socket, STDOUT_FILENO, bytes))
+        /* The socket outlives the last reply for a while, and would swallow gdb's next request. */
+        if (inputs[1].revents && (!carry_replies(socket, &heard) || heard.is_over))
             break;
-        is_interrupting &= !inputs[1].revents;
-        size_t length = inputs[0].revents ? carry(STDIN_FILENO, socket, bytes) : 0;
-        if (inputs[0].revents && !length)
+        if (inputs[0].revents && !carry_requests(socket, &heard))
             break;
-        for (size_t i = 0; i < length; i++)
-            is_interrupting |= packet_feed(&reader, bytes[i]) == PACKET_INTERRUPT;
-        if (is_interrupting)
+        if (heard.is_interrupting)
             target_ring(pid, BELL_LOOK);
     }
-    /* A guest that is running must learn that its debugger is gone. */
-    bool has_hung_up = inputs[1].revents & POLLHUP;
     close(socket);
-    if (!has_hung_up)
+    /* A guest that is running must learn that its debugger is gone. */
+    if (!heard.is_over && !(inputs[1].revents & POLLHUP))
         target_ring(pid, BELL_LOOK);
     close(inputs[2].fd);
     if (!inputs[2].revents)
         sigprocmask(SIG_SETMASK, &before, NULL);
-    return has_hung_up && !inputs[2].revents;
+    return heard.is_over && !inputs[2].revents;
 }

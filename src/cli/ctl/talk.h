@@ -7,8 +7,8 @@
 
 /* Appends the command's answer, and says whether it worked. 0 seconds is for ever. */
 bool target_ask(int socket, const char *command, long seconds, struct text *answer);
-/* Carries bytes between the standard streams and the process until either end closes, and closes the socket.
- * True if it was the process's end. */
+/* Carries bytes between the standard streams and the process, and closes the socket. True if that ended with
+ * gdb being told of an exit, a kill or a detach; false if either end just closed. */
 bool target_relay(pid_t pid, int socket);
 
 void packet_send(int fd, const char *payload);
