@@ -67,7 +67,8 @@ target_link_options(vigil-engine PRIVATE -pie LINKER:-z,now,-z,noexecstack,--as-
 set_target_properties(vigil-engine PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/vigil)
 
 file(GLOB report_sources CONFIGURE_DEPENDS src/cli/report/*.c)
-add_executable(vigil-report ${report_sources} src/base/map.c src/base/text.c src/base/util.c)
+add_executable(vigil-report ${report_sources} src/base/map.c src/base/text.c src/base/util.c
+               src/report/escape.c src/report/json.c)
 target_link_libraries(vigil-report PRIVATE expat json-c)
 # The page's scripts and styles are assembled into the program.
 set(CHART_LIBRARY /usr/share/javascript/dygraphs CACHE PATH "The folder that holds dygraph.min.js")

@@ -10,7 +10,7 @@
 
 #include "base/files.h"
 #include "base/output.h"
-#include "report/escape.h"
+#include "report/json.h"
 #include "report/writer.h"
 
 #define OPENING "{\"format\":\"vigil-report\",\"version\":1,\"records\":[\n"
@@ -19,32 +19,6 @@
 static struct output output;
 static bool is_regular, stream_has_begun;
 static struct text out;
-
-/* Starts a member, or an item of a list if `name` is NULL. */
-static void add_key(const char *name)
-{
-    if (out.length && !strchr("{[", out.chars[out.length - 1]))
-        text_add(&out, ",");
-    if (!name)
-        return;
-    add_json_string(&out, name);
-    text_add(&out, ":");
-}
-
-static PRINTF_LIKE(2) void add_raw(const char *name, const char *format, ...)
-{
-    add_key(name);
-    TEXT_FORMAT_REST(&out, format);
-}
-
-/* Nothing if `value` is NULL. */
-static void add_string(const char *name, const char *value)
-{
-    if (!value)
-        return;
-    add_key(name);
-    add_json_string(&out, value);
-}
 
 static void begin_record(const char *type)
 {
@@ -75,17 +49,17 @@ static void end_record(void)
 
 static void add_frames(frame_list frames)
 {
-    add_raw("stack", "[");
+    json_add(&out, "stack", "[");
     for (const struct frame *frame = frames.items; frame < frames.items + frames.count; frame++) {
-        add_raw(NULL, "{\"address\":\"0x%lx\"", frame->address);
-        add_string("object", frame->object);
-        add_string("function", frame->function);
-        add_string("directory", frame->directory);
-        add_string("file", frame->file);
+        json_add(&out, NULL, "{\"address\":\"0x%lx\"", frame->address);
+        json_add_string(&out, "object", frame->object);
+        json_add_string(&out, "function", frame->function);
+        json_add_string(&out, "directory", frame->directory);
+        json_add_string(&out, "file", frame->file);
         if (frame->line)
-            add_raw("line", "%u", frame->line);
+            json_add(&out, "line", "%u", frame->line);
         if (frame->is_inlined || frame->is_replaced)
-            add_raw(frame->is_inlined ? "inlined" : "replaced", "true");
+            json_add(&out, frame->is_inlined ? "inlined" : "replaced", "true");
         text_add(&out, "}");
     }
     text_add(&out, "]");
@@ -100,8 +74,8 @@ static void add_stack(frame_list frames)
 
 static void add_thread(const struct thread_identity *thread)
 {
-    add_raw("thread", "%u", thread->number);
-    add_string("thread_name", *thread->name ? thread->name : NULL);
+    json_add(&out, "thread", "%u", thread->number);
+    json_add_string(&out, "thread_name", *thread->name ? thread->name : NULL);
 }
 
 static void write_process(void)
@@ -111,17 +85,17 @@ static void write_process(void)
     if (is_regular)
         fcntl(output.descriptor.fd, F_SETFL, 0); /* no O_APPEND */
     begin_record("process");
-    add_raw("ppid", "%d", getppid());
-    add_string("tool", options.tool);
-    add_string("vigil", VIGIL_VERSION);
-    add_raw("command", "[");
+    json_add(&out, "ppid", "%d", getppid());
+    json_add_string(&out, "tool", options.tool);
+    json_add_string(&out, "vigil", VIGIL_VERSION);
+    json_add(&out, "command", "[");
     for (char **word = options.command; *word; word++)
-        add_string(NULL, *word);
+        json_add_string(&out, NULL, *word);
     text_add(&out, "],\"options\":[");
     for (size_t i = 0; i < options.arguments.count; i++)
-        add_string(NULL, options.arguments.items[i]);
+        json_add_string(&out, NULL, options.arguments.items[i]);
     text_add(&out, "]");
-    add_string("directory", start_directory());
+    json_add_string(&out, "directory", start_directory());
     end_record();
 }
 
@@ -140,10 +114,10 @@ static void forked(void)
 
 static void add_notes(const struct error *error)
 {
-    add_raw("notes", "[");
+    json_add(&out, "notes", "[");
     for (const struct error_part *part = error->parts.items, *end = part + error->parts.count; part < end;) {
-        add_raw(NULL, "{");
-        add_string("text", part->note ? part++->note : "");
+        json_add(&out, NULL, "{");
+        json_add_string(&out, "text", part->note ? part++->note : "");
         if (part < end && !part->note)
             add_stack(part_stack(part++));
         text_add(&out, "}");
@@ -154,19 +128,19 @@ static void add_notes(const struct error *error)
 static void write_error_json(const struct error *error)
 {
     begin_record("error");
-    add_raw("id", "%lu", error->id);
+    json_add(&out, "id", "%lu", error->id);
     add_thread(&error->thread);
-    add_string("kind", error->kind->name);
-    add_string("what", error->headline);
+    json_add_string(&out, "kind", error->kind->name);
+    json_add_string(&out, "what", error->headline);
     if (error->loss)
-        add_raw("leaked_bytes", "%lu,\"leaked_blocks\":%lu", error->loss->bytes, error->loss->blocks);
+        json_add(&out, "leaked_bytes", "%lu,\"leaked_blocks\":%lu", error->loss->bytes, error->loss->blocks);
     if (error->has_descriptor)
-        add_raw("fd", "%d", error->fd);
-    add_string("path", error->path);
+        json_add(&out, "fd", "%d", error->fd);
+    json_add_string(&out, "path", error->path);
     add_stack(stack_shown_of(error->subject.stack));
     add_notes(error);
     struct generated generated = suppression_generate(&error->subject);
-    add_string("suppression", generated.text);
+    json_add_string(&out, "suppression", generated.text);
     generated_free(&generated);
     end_record();
 }
@@ -175,7 +149,7 @@ static void write_message(const char *message, trace_id trace)
 {
     begin_record("message");
     add_thread(reporting_thread());
-    add_string("text", message);
+    json_add_string(&out, "text", message);
     if (trace)
         add_stack(stack_shown_of(trace));
     end_record();
@@ -185,12 +159,12 @@ static void write_death(const struct death *death)
 {
     begin_record("fatal_signal");
     add_thread(reporting_thread());
-    add_raw("signal", "%d", death->info->si_signo);
-    add_string("name", death->name);
-    add_raw("code", "%d", death->info->si_code);
-    add_string("event", death->event);
+    json_add(&out, "signal", "%d", death->info->si_signo);
+    json_add_string(&out, "name", death->name);
+    json_add(&out, "code", "%d", death->info->si_code);
+    json_add_string(&out, "event", death->event);
     if (death->has_address)
-        add_raw("address", "\"0x%lx\"", (uint64_t)death->info->si_addr);
+        json_add(&out, "address", "\"0x%lx\"", (uint64_t)death->info->si_addr);
     add_stack(stack_shown_of(death->stack));
     end_record();
 }
@@ -202,8 +176,8 @@ static void write_stack_figures(const char *name, const frame_list *frames,
     for (size_t i = 0; i < count; i++) {
         const struct report_figure *figure = &figures[i];
         if (i == 0 || strcmp(figure[-1].group, figure->group) != 0)
-            add_raw(figure->group, "{");
-        add_raw(figure->name, "%lu", figure->value);
+            json_add(&out, figure->group, "{");
+        json_add(&out, figure->name, "%lu", figure->value);
         if (i + 1 == count || strcmp(figure[1].group, figure->group) != 0)
             text_add(&out, "}");
     }
@@ -220,10 +194,10 @@ static void write_figures(const char *name, const struct report_figure *figures,
 static void write_retained(const struct retained *retained)
 {
     begin_record("retained");
-    add_string("class", retained->type);
-    add_raw("objects", "%lu,\"bytes\":%lu", retained->objects, retained->bytes);
-    add_string("root", retained->root);
-    add_string("path", retained->path);
+    json_add_string(&out, "class", retained->type);
+    json_add(&out, "objects", "%lu,\"bytes\":%lu", retained->objects, retained->bytes);
+    json_add_string(&out, "root", retained->root);
+    json_add_string(&out, "path", retained->path);
     add_stack(stack_shown_of(retained->allocated_at));
     end_record();
 }
@@ -231,7 +205,7 @@ static void write_retained(const struct retained *retained)
 static void write_fact(const char *name, bool value)
 {
     begin_record(name);
-    add_raw("value", "%s", value ? "true" : "false");
+    json_add(&out, "value", "%s", value ? "true" : "false");
     end_record();
 }
 
@@ -239,22 +213,22 @@ static void finish(const struct summary *summary, bool is_early)
 {
     (void)is_early;
     begin_record("summary");
-    add_raw("errors", "%lu", summary->errors);
-    add_raw("contexts", "%lu", summary->contexts);
-    add_raw("suppressed", "%lu", summary->suppressed);
-    add_raw("suppressed_contexts", "%lu", summary->suppressed_contexts);
-    add_raw("counts", "[");
+    json_add(&out, "errors", "%lu", summary->errors);
+    json_add(&out, "contexts", "%lu", summary->contexts);
+    json_add(&out, "suppressed", "%lu", summary->suppressed);
+    json_add(&out, "suppressed_contexts", "%lu", summary->suppressed_contexts);
+    json_add(&out, "counts", "[");
     for (size_t i = 0; i < summary->seen.count; i++)
         if (!summary->seen.items[i]->suppressed_by)
-            add_raw(NULL, "{\"id\":%lu,\"count\":%lu}", summary->seen.items[i]->id,
-                    summary->seen.items[i]->count);
+            json_add(&out, NULL, "{\"id\":%lu,\"count\":%lu}", summary->seen.items[i]->id,
+                     summary->seen.items[i]->count);
     text_add(&out, "],\"suppressions\":[");
     for (size_t i = 0; i < summary->used.count; i++) {
         const struct suppression *used = summary->used.items[i];
-        add_raw(NULL, "{");
-        add_string("name", used->name);
-        add_string("file", used->file);
-        add_raw("line", "%u,\"count\":%lu}", used->line, used->uses);
+        json_add(&out, NULL, "{");
+        json_add_string(&out, "name", used->name);
+        json_add_string(&out, "file", used->file);
+        json_add(&out, "line", "%u,\"count\":%lu}", used->line, used->uses);
     }
     text_add(&out, "]");
     end_record();

@@ -1,55 +1,31 @@
+/* SARIF 2.1, with a line for each result, so that only one is in memory at a time. */
 #include <ctype.h>
 #include <inttypes.h>
-#include <json-c/json.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "cli/report/write.h"
+#include "report/json.h"
 
 #define ROOT_NAME "SRCROOT"
 
-/* The `add_` functions give `parent` a member, or an element if `key` is NULL, and return it. */
-static json_object *add(json_object *parent, const char *key, json_object *value)
+/* An object with one string in it. */
+static void add_wrapped(struct text *out, const char *name, const char *inner_name, const char *string)
 {
-    INVARIANT(value);
-    INVARIANT((key ? json_object_object_add(parent, key, value) : json_object_array_add(parent, value)) == 0);
-    return value;
+    json_add(out, name, "{");
+    json_add_string(out, inner_name, string);
+    text_add(out, "}");
 }
 
-static json_object *add_object(json_object *parent, const char *key)
+static void add_uri(struct text *out, const char *path)
 {
-    return add(parent, key, json_object_new_object());
-}
-
-static json_object *add_array(json_object *parent, const char *key)
-{
-    return add(parent, key, json_object_new_array());
-}
-
-static void add_number(json_object *parent, const char *key, uint64_t number)
-{
-    add(parent, key, json_object_new_uint64(number));
-}
-
-static void add_string(json_object *parent, const char *key, const char *string)
-{
-    if (string)
-        add(parent, key, json_object_new_string(string));
-}
-
-static void add_message(json_object *parent, const char *key, const char *message)
-{
-    add_string(add_object(parent, key), "text", message);
-}
-
-static void add_uri(json_object *parent, const char *path)
-{
-    struct text uri = {0};
-    text_format(&uri, "%s", *path == '/' ? "file://" : "");
-    for (const unsigned char *byte = (const unsigned char *)path; *byte; byte++)
-        text_format(&uri, isalnum(*byte) || strchr("/-._~", *byte) ? "%c" : "%%%02X", *byte);
-    add_string(parent, "uri", uri.chars);
-    text_free(&uri);
+    json_add(out, "uri", "\"%s", *path == '/' ? "file://" : "");
+    for (; *path; path++) {
+        if (isalnum((unsigned char)*path) || strchr("/-._~", *path))
+            text_add_bytes(out, path, 1);
+        else
+            text_format(out, "%%%02X", (unsigned char)*path);
+    }
+    text_add(out, "\"");
 }
 
 /* The frame's source file with no `.` or `..` inside. It need not exist on this machine. */
@@ -68,7 +44,8 @@ static const char *source_path(const struct frame *frame)
             path.length = (char *)memrchr(path.chars, '/', path.length) - path.chars;
             removable--;
         } else if (length != 1 || *rest != '.') {
-            text_format(&path, "/%.*s", (int)length, rest);
+            text_add(&path, "/");
+            text_add_bytes(&path, rest, length);
             removable += !parent;
         }
         rest += length;
@@ -118,58 +95,63 @@ static const struct frame *own_frame(const struct section *section, const char *
     return best;
 }
 
-static json_object *add_location(json_object *parent, const char *key, const struct frame *frame,
-                                 const char *root)
+/* The members of a location. */
+static void add_place(struct text *out, const struct frame *frame, const char *root)
 {
-    json_object *location = add_object(parent, key);
     const char *path = frame->file ? source_path(frame) : frame->object;
     if (path && *path) {
-        json_object *physical = add_object(location, "physicalLocation");
-        json_object *artifact = add_object(physical, "artifactLocation");
         const char *relative = below(root, path);
-        add_uri(artifact, relative && *relative ? relative : path);
-        add_string(artifact, "uriBaseId", relative && *relative ? ROOT_NAME : NULL);
+        json_add(out, "physicalLocation", "{\"artifactLocation\":{");
+        add_uri(out, relative && *relative ? relative : path);
+        json_add_string(out, "uriBaseId", relative && *relative ? ROOT_NAME : NULL);
+        text_add(out, "}");
         if (frame->file && frame->line)
-            add_number(add_object(physical, "region"), "startLine", frame->line);
+            json_add(out, "region", "{\"startLine\":%" PRIu64 "}", frame->line);
+        text_add(out, "}");
     }
     if (frame->function) {
-        json_object *logical = add_object(add_array(location, "logicalLocations"), NULL);
-        add_string(logical, "fullyQualifiedName", frame->function);
-        add_string(logical, "kind", "function");
-    }
-    return location;
-}
-
-static void add_stack(json_object *stacks, const struct section *section, const char *root)
-{
-    json_object *stack = add_object(stacks, NULL);
-    if (*section->text)
-        add_message(stack, "message", section->text);
-    json_object *frames = add_array(stack, "frames");
-    for (size_t i = 0; i < section->frames.count; i++) {
-        json_object *frame = add_object(frames, NULL);
-        add_location(frame, "location", &section->frames.items[i], root);
-        add_string(frame, "module", section->frames.items[i].object);
+        json_add(out, "logicalLocations", "[{");
+        json_add_string(out, "fullyQualifiedName", frame->function);
+        json_add_string(out, "kind", "function");
+        text_add(out, "}]");
     }
 }
 
-static void add_places(json_object *result, const struct error *error, const char *root)
+/* A list with the user's own frame from each of the sections `first` up to `end`. */
+static void add_locations(struct text *out, const char *name, const struct error *error, size_t first,
+                          size_t end, const char *root)
 {
-    json_object *locations = add_array(result, "locations");
-    json_object *related = add_array(result, "relatedLocations");
-    json_object *stacks = add_array(result, "stacks");
-    for (size_t i = 0; i < error->sections.count; i++) {
+    json_add(out, name, "[");
+    for (size_t i = first; i < end; i++) {
         const struct section *section = &error->sections.items[i];
         const struct frame *frame = own_frame(section, root);
         if (!frame)
             continue;
-        add_stack(stacks, section, root);
-        json_object *location = add_location(i ? related : locations, NULL, frame, root);
+        json_add(out, NULL, "{");
+        add_place(out, frame, root);
         if (i) {
-            add_number(location, "id", i);
-            add_message(location, "message", *section->text ? section->text : "Related place");
+            json_add(out, "id", "%zu", i);
+            add_wrapped(out, "message", "text", *section->text ? section->text : "Related place");
         }
+        text_add(out, "}");
     }
+    text_add(out, "]");
+}
+
+static void add_stack(struct text *out, const struct section *section, const char *root)
+{
+    json_add(out, NULL, "{");
+    if (*section->text)
+        add_wrapped(out, "message", "text", section->text);
+    json_add(out, "frames", "[");
+    for (size_t i = 0; i < section->frames.count; i++) {
+        json_add(out, NULL, "{\"location\":{");
+        add_place(out, &section->frames.items[i], root);
+        text_add(out, "}");
+        json_add_string(out, "module", section->frames.items[i].object);
+        text_add(out, "}");
+    }
+    text_add(out, "]}");
 }
 
 /* The headline, and what the report says of the address. */
@@ -190,64 +172,78 @@ static const char *level(const char *kind)
                                                                                               : "error";
 }
 
-static void add_result(json_object *results, const struct distinct_error *distinct, size_t rule,
-                       const char *root)
+static void add_processes(struct text *out, const struct distinct_error *distinct)
 {
-    json_object *result = add_object(results, NULL);
-    add_string(result, "ruleId", distinct->error.kind);
-    add_number(result, "ruleIndex", rule);
-    add_string(result, "level", level(distinct->error.kind));
-    add_message(result, "message", summary(&distinct->error));
-    add_places(result, &distinct->error, root);
-    add_number(result, "occurrenceCount", distinct->count);
-    add_string(add_object(result, "partialFingerprints"), "vigilError/v1",
-               intern_format("%016" PRIx64, hash_string(distinct->identity)));
-    json_object *processes = add_array(add_object(result, "properties"), "processes");
+    json_add(out, "properties", "{\"processes\":[");
     for (size_t i = 0; i < distinct->hits.count; i++) {
         const struct hit *hit = &distinct->hits.items[i];
-        json_object *process = add_object(processes, NULL);
-        add_string(process, "report", hit->process->path);
-        add_number(process, "pid", hit->process->pid);
-        add_string(process, "command", hit->process->command.chars);
-        add_number(process, "count", hit->count);
+        json_add(out, NULL, "{");
+        json_add_string(out, "report", hit->process->path);
+        json_add(out, "pid", "%" PRIu64, hit->process->pid);
+        json_add_string(out, "command", hit->process->command.chars);
+        json_add(out, "count", "%" PRIu64 "}", hit->count);
     }
+    text_add(out, "]}");
 }
 
-/* The position of the kind's rule, which is added if it is new. */
-static size_t rule_for(json_object *rules, struct map *positions, const char *kind)
+static void add_result(struct text *out, const struct distinct_error *distinct, size_t rule, const char *root)
 {
-    if (!map_get(positions, (uintptr_t)kind)) {
-        json_object *rule = add_object(rules, NULL);
-        add_string(rule, "id", kind);
-        add_string(add_object(rule, "defaultConfiguration"), "level", level(kind));
-        map_put(positions, (uintptr_t)kind, json_object_array_length(rules));
+    const struct error *error = &distinct->error;
+    json_add(out, NULL, "{");
+    json_add_string(out, "ruleId", error->kind);
+    json_add(out, "ruleIndex", "%zu", rule);
+    json_add_string(out, "level", level(error->kind));
+    add_wrapped(out, "message", "text", summary(error));
+    add_locations(out, "locations", error, 0, 1, root);
+    add_locations(out, "relatedLocations", error, 1, error->sections.count, root);
+    json_add(out, "stacks", "[");
+    for (size_t i = 0; i < error->sections.count; i++)
+        if (error->sections.items[i].frames.count)
+            add_stack(out, &error->sections.items[i], root);
+    text_add(out, "]");
+    json_add(out, "occurrenceCount", "%" PRIu64, distinct->count);
+    json_add(out, "partialFingerprints", "{\"vigilError/v1\":\"%016" PRIx64 "\"}",
+             hash_string(distinct->identity));
+    add_processes(out, distinct);
+    text_add(out, "}");
+}
+
+/* A rule for each kind of error. `positions` gets each kind's position plus 1. */
+static void add_rules(struct text *out, const struct merged *merged, struct map *positions)
+{
+    json_add(out, "rules", "[");
+    for (size_t i = 0, count = 0; i < merged->errors.count; i++) {
+        const char *kind = merged->errors.items[i].error.kind;
+        if (map_get(positions, (uintptr_t)kind))
+            continue;
+        map_put(positions, (uintptr_t)kind, ++count);
+        json_add(out, NULL, "{");
+        json_add_string(out, "id", kind);
+        add_wrapped(out, "defaultConfiguration", "level", level(kind));
+        text_add(out, "}");
     }
-    return map_get(positions, (uintptr_t)kind) - 1;
+    text_add(out, "]");
 }
 
 void write_sarif(FILE *file, const struct merged *merged, const char *source_root)
 {
     const char *root =
         intern_format("%s%s", source_root, source_root[strlen(source_root) - 1] == '/' ? "" : "/");
-    json_object *log = json_object_new_object();
-    add_string(log, "$schema", "https://json.schemastore.org/sarif-2.1.0.json");
-    add_string(log, "version", "2.1.0");
-    json_object *run = add_object(add_array(log, "runs"), NULL);
-    json_object *driver = add_object(add_object(run, "tool"), "driver");
-    add_string(driver, "name", "vigil");
-    add_string(driver, "version", VIGIL_VERSION);
-    json_object *rules = add_array(driver, "rules");
-    add_uri(add_object(add_object(run, "originalUriBaseIds"), ROOT_NAME), root);
-
-    json_object *results = add_array(run, "results");
-    struct map rule_positions = {0};
+    struct text out = {0};
+    struct map rules = {0};
+    text_add(&out, "{\"$schema\":\"https://json.schemastore.org/sarif-2.1.0.json\",\"version\":\"2.1.0\","
+                   "\"runs\":[{\"tool\":{\"driver\":{\"name\":\"vigil\",\"version\":\"" VIGIL_VERSION "\"");
+    add_rules(&out, merged, &rules);
+    text_add(&out, "}},\"originalUriBaseIds\":{\"" ROOT_NAME "\":{");
+    add_uri(&out, root);
+    fprintf(file, "%s}},\"results\":[", out.chars);
     for (size_t i = 0; i < merged->errors.count; i++) {
         const struct distinct_error *distinct = &merged->errors.items[i];
-        add_result(results, distinct, rule_for(rules, &rule_positions, distinct->error.kind), root);
+        out.length = 0;
+        add_result(&out, distinct, map_get(&rules, (uintptr_t)distinct->error.kind) - 1, root);
+        fprintf(file, "%s\n%s", i ? "," : "", out.chars);
     }
-    map_clear(&rule_positions);
-
-    int style = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
-    fprintf(file, "%s\n", json_object_to_json_string_ext(log, style));
-    json_object_put(log);
+    fputs("\n]}]}\n", file);
+    map_clear(&rules);
+    text_free(&out);
 }
