@@ -14,6 +14,9 @@
 
 #include "cli/launch.h"
 
+/* Started by this, the engine lies beside its first thread's data, and the code cache within reach of both.
+ */
+#define DYNAMIC_LINKER "/lib64/ld-linux-x86-64.so.2"
 #define ENGINE_FROM_BIN "/../lib/vigil/vigil-engine"
 
 /* The kernel places an executed program's mappings below a gap as large as the stack limit. This one keeps
@@ -70,7 +73,6 @@ static struct rlimit exchange_limit(int resource, rlim_t soft)
 
 int main(int argc, char **argv)
 {
-    (void)argc;
     char self[PATH_MAX] = "";
     if (readlink("/proc/self/exe", self, sizeof self - 1) < 0 &&
         !realpath((const char *)getauxval(AT_EXECFN), self))
@@ -87,7 +89,11 @@ int main(int argc, char **argv)
         personality(persona & ~ADDR_COMPAT_LAYOUT);
 
     *strrchr(self, '/') = '\0';
-    const char *engine = joined(self, ENGINE_FROM_BIN);
-    execve(engine, argv, engine_environment(launch));
-    fail("cannot run ", engine);
+    char *engine = joined(self, ENGINE_FROM_BIN);
+    if (access(engine, X_OK) != 0)
+        fail("cannot run ", engine);
+    char *head[] = {argv[0], "--argv0", argv[0], engine}, *arguments[sizeof head / sizeof *head + argc];
+    memcpy(mempcpy(arguments, head, sizeof head), argv + 1, argc * sizeof *argv);
+    execve(DYNAMIC_LINKER, arguments, engine_environment(launch));
+    fail("cannot run ", DYNAMIC_LINKER);
 }

@@ -154,6 +154,7 @@ static long create_engine_thread(struct birth *birth, void *(*body)(void *))
     birth->stack = engine_stack_map();
     if (!birth->stack)
         return -ENOMEM;
+    translate_expect_threads();
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstack(&attributes, birth->stack + SIGNAL_STACK_BYTES, ENGINE_STACK_BYTES);

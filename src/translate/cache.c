@@ -7,9 +7,9 @@
 #include "base/map.h"
 #include "translate/x86/gate.h"
 
-/* One reservation just below the engine's own code, so that each reaches the other with 32 bits. The cache
- * counts as full well before a part runs out, as a thread may need more blocks to reach a point where it can
- * stop. */
+/* One reservation just below the engine and its first thread's data, which code then reaches with 32 bits.
+ * The cache counts as full well before a part runs out, as a thread may need more blocks to reach a point
+ * where it can stop. */
 #define MEGABYTE (1UL << 20)
 #define DATA_BYTES (256 * MEGABYTE)
 #define STUB_AREA_BYTES (512 * MEGABYTE)
@@ -73,7 +73,7 @@ static uint32_t new_exit(struct exit exit)
 {
     if (exit_count >= stub_count) {
         INVARIANT(stub_count + STUB_BATCH < MAX_EXITS);
-        struct code code = {(uint8_t *)exit_stub(stub_count)};
+        struct code code = {.at = (uint8_t *)exit_stub(stub_count)};
         struct mem taken = mem_thread(&vcpu.exit_taken);
         for (int i = 0; i < STUB_BATCH; i++) {
             emit_store_constant(&code, 4, taken, (int32_t)stub_count++);
@@ -111,12 +111,19 @@ static void *reserve_table(size_t bytes)
     return table;
 }
 
+/* Before any other large mapping, so that the kernel puts it next to the engine. */
+__attribute__((constructor(101))) static void reserve_cache(void)
+{
+    size_t bytes = CACHE_ANNEX_BYTES + CODE_START + CODE_BYTES + HUGE_PAGE_BYTES;
+    uint8_t *area = reserve_pages(0, bytes, PROT_READ | PROT_WRITE | PROT_EXEC);
+    cache_base = (uint8_t *)align_up((uintptr_t)area + CACHE_ANNEX_BYTES, HUGE_PAGE_BYTES);
+}
+
 void cache_init(void)
 {
-    extern char __executable_start[]; // NOLINT: the linker's name
-    size_t bytes = CODE_START + CODE_BYTES;
-    cache_base = reserve_pages(align_down((uint64_t)__executable_start - bytes, HUGE_PAGE_BYTES), bytes,
-                               PROT_READ | PROT_WRITE | PROT_EXEC);
+    INVARIANT(fits_int32((const uint8_t *)&cache_code - cache_base) &&
+              fits_int32((const uint8_t *)&vcpu - cache_base));
+    cache_code.sole_thread = __builtin_thread_pointer();
     advise_huge_pages(cache_base + DATA_BYTES, HUGE_PAGE_BYTES, STUB_AREA_BYTES);
     advise_huge_pages(cache_base + CODE_START, HUGE_PAGE_BYTES, CODE_BYTES);
     size_t tables = 2UL * BRANCH_TABLE_SLOTS * sizeof(void *);
@@ -151,12 +158,6 @@ bool cache_is_full(void)
 bool cache_holds(const void *host)
 {
     return (uintptr_t)host - (uintptr_t)cache_base < CODE_START + CODE_BYTES;
-}
-
-void *cache_annex(size_t bytes)
-{
-    INVARIANT(bytes + CODE_START + CODE_BYTES <= 1UL << 31);
-    return reserve_pages((uint64_t)cache_base - bytes, bytes, PROT_READ | PROT_WRITE);
 }
 
 void *cache_copy(const void *data, size_t bytes)

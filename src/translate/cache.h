@@ -130,8 +130,12 @@ static inline uint32_t cache_offset(const void *host)
     return (const uint8_t *)host - cache_base;
 }
 
-/* Lasting memory for a tool, of up to 256 MiB, that blocks can address directly. Only once. */
-void *cache_annex(size_t bytes);
+/* Lasting zeroed memory for a tool, which blocks can address directly. */
+#define CACHE_ANNEX_BYTES (256UL << 20)
+static inline void *cache_annex(void)
+{
+    return cache_base - CACHE_ANNEX_BYTES;
+}
 
 /* Aligned to 16 bytes, and within reach of the code. */
 void *cache_copy(const void *data, size_t bytes);

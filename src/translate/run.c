@@ -44,6 +44,14 @@ void translate_init(code_query *query, const struct instrumenter *tool)
     flow_init();
 }
 
+void translate_expect_threads(void)
+{
+    if (!cache_code.sole_thread)
+        return;
+    cache_code.sole_thread = NULL;
+    translate_invalidate(0, SIZE_MAX);
+}
+
 void translate_thread_start(void)
 {
     syscall(SYS_arch_prctl, ARCH_SET_GS, GS_BASE);

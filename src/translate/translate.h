@@ -62,6 +62,8 @@ struct instrumenter;
 /* Once, after cpu_detect. `tool` is NULL to run the guest bare. */
 void translate_init(code_query *query, const struct instrumenter *tool);
 
+/* Before another thread is made. */
+void translate_expect_threads(void);
 /* Brackets a guest thread's life. Fill vcpu.cpu, stack_low and stack_high before the start. */
 void translate_thread_start(void);
 void translate_thread_end(void);

@@ -65,8 +65,17 @@ static inline void put_address(struct code *code, int reg, struct mem mem)
     emit_value(code, mem.disp, disp_bytes);
 }
 
+/* As it is to be encoded, in an instruction that ends with a value of so many bytes. */
+static inline struct mem settled(const struct code *code, struct mem mem, unsigned value_bytes)
+{
+    if (mem.segment == SEGMENT_FS && code->sole_thread && mem.base == NO_GPR && mem.index == NO_GPR)
+        mem = mem_near((const char *)code->sole_thread + mem.disp);
+    return mem.base == RIP_BASE ? mem_offset(mem, -(int64_t)value_bytes) : mem;
+}
+
 void emit_mem(struct code *code, enum opcode opcode, unsigned size, int reg, struct mem mem)
 {
+    mem = settled(code, mem, 0);
     uint8_t *at = put_segment(code->at, mem);
     if (mem.narrow)
         *at++ = PREFIX_ADDRESS_SIZE;
@@ -91,16 +100,10 @@ static unsigned alu_value_bytes(unsigned size, int32_t value)
     return fits_int8(value) ? 1 : MIN(size, 4);
 }
 
-/* rip is the end of the instruction, past its value. */
-static struct mem before_value(struct mem mem, unsigned bytes)
-{
-    return mem.base == RIP_BASE ? mem_offset(mem, -(int64_t)bytes) : mem;
-}
-
 void emit_alu_mem(struct code *code, enum alu operation, unsigned size, struct mem mem, int32_t value)
 {
     unsigned bytes = alu_value_bytes(size, value);
-    emit_mem(code, alu_opcode(size, value), size == 1 ? 4 : size, operation, before_value(mem, bytes));
+    emit_mem(code, alu_opcode(size, value), size == 1 ? 4 : size, operation, settled(code, mem, bytes));
     emit_value(code, value, bytes);
 }
 
@@ -112,13 +115,13 @@ void emit_alu_reg(struct code *code, enum alu operation, unsigned size, enum gpr
 
 void emit_test_mem(struct code *code, unsigned size, struct mem mem, int32_t value)
 {
-    emit_mem(code, OP_UNARY, size, UNARY_TEST, before_value(mem, MIN(size, 4)));
+    emit_mem(code, OP_UNARY, size, UNARY_TEST, settled(code, mem, MIN(size, 4)));
     emit_value(code, value, MIN(size, 4));
 }
 
 void emit_store_constant(struct code *code, unsigned size, struct mem mem, int32_t value)
 {
-    emit_mem(code, 0xc7 | OP_SIZED, size, 0, before_value(mem, MIN(size, 4)));
+    emit_mem(code, 0xc7 | OP_SIZED, size, 0, settled(code, mem, MIN(size, 4)));
     emit_value(code, value, MIN(size, 4));
 }
 

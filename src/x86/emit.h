@@ -7,6 +7,9 @@
 
 struct code {
     uint8_t *at;
+    /* The base of %fs, if no other thread will run the code. Its variables are then addressed from rip, which
+     * is shorter, and lets recent processors pass a stored value to its load without delay. */
+    const void *sole_thread;
 };
 
 /* A memory operand. */

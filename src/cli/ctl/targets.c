@@ -27,7 +27,7 @@ static FILE *open_entry(pid_t pid, const char *name)
     return fopen(path, "re");
 }
 
-/* Any thread will do, and the first may have exited. */
+/* Any thread will do, and the first may have exited. vigil's program is the dynamic linker. */
 static pid_t live_thread(pid_t pid)
 {
     char path[64], program[PATH_MAX];
@@ -41,27 +41,35 @@ static pid_t live_thread(pid_t pid)
         if (length < 0)
             continue;
         program[length] = '\0';
-        found = starts_with(base_name(program), "vigil-engine") ? tid : -1;
+        found = starts_with(base_name(program), "ld-") ? tid : -1;
     }
     if (threads)
         closedir(threads);
     return MAX(found, 0);
 }
 
-/* Fills in the tool and the prefix. False if the process does not answer rings. */
-static bool read_marker(struct target *target)
+/* What follows `name` in the first line of the process's map that has it, or NULL. The caller frees it. */
+static char *find_mapping(pid_t pid, const char *name)
 {
-    static const char name[] = "/memfd:" MARKER " ";
-    pid_t tid = live_thread(target->pid);
+    pid_t tid = live_thread(pid);
     FILE *maps = tid ? open_entry(tid, "maps") : NULL;
     char *line = NULL, *found = NULL;
     for (size_t capacity; maps && !found && getline(&line, &capacity, maps) > 0;)
         found = strstr(line, name);
     if (maps)
         (void)fclose(maps);
+    found = found ? copy_string(found + strlen(name)) : NULL;
+    free(line);
+    return found;
+}
+
+/* Fills in the tool and the prefix. False if the process does not answer rings. */
+static bool read_marker(struct target *target)
+{
+    char *line = find_mapping(target->pid, "/memfd:" MARKER " "), *found = line;
     /* In another namespace a process has another id for itself. The child of a vfork shows its parent's. */
-    bool is_own = found && strtol(found + strlen(name), &found, 10) == target->pid && *found++ &&
-                  strchr(found, ' ') && strrchr(found, '(') > strchr(found, ' ');
+    bool is_own = found && strtol(found, &found, 10) == target->pid && *found++ && strchr(found, ' ') &&
+                  strrchr(found, '(') > strchr(found, ' ');
     if (is_own) {
         strrchr(found, '(')[-1] = '\0';
         target->tool = copy_string(strsep(&found, " "));
@@ -105,7 +113,10 @@ const char *target_absence(pid_t pid)
 {
     if (kill(pid, 0) != 0)
         return errno == EPERM ? "belongs to another user" : "does not exist";
-    if (!live_thread(pid))
+    char *engine = find_mapping(pid, "/vigil-engine");
+    bool is_vigil = engine;
+    free(engine);
+    if (!is_vigil)
         return "is not running under vigil, or is out of this user's reach";
     return read_marker(&(struct target){.pid = pid}) ? "has another --vgdb-prefix"
                                                      : "was started with --vgdb=no";

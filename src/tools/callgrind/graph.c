@@ -9,6 +9,7 @@
 #include "translate/cache.h"
 
 #define PLANE_BYTES (PLANE_SLOTS * sizeof(uint64_t))
+_Static_assert(PLANE_BYTES <= CACHE_ANNEX_BYTES, "the first plane must fit");
 
 /* A function's contexts past MAX_PLANES have their costs as a whole, and not by line. */
 enum { MAX_PLANES = 4096, FIRST_BUCKET_COUNT = 256, MOST_CALLERS = 500 };
@@ -54,7 +55,7 @@ struct ledger *ledger_make(unsigned thread_id)
         .bucket_count = FIRST_BUCKET_COUNT,
     };
     if (thread_id == 1)
-        first_plane = cache_annex(PLANE_BYTES);
+        first_plane = cache_annex();
     /* Without a call graph the thread never leaves the root. */
     if (!events.has_call_graph)
         root->counters = thread_id == 1 ? first_plane : ledger_plane(ledger, 0);

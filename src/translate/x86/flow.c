@@ -4,8 +4,9 @@
 #include "translate/calls.h"
 
 enum { FRAME_BYTES = sizeof(struct call_frame), FRAME_SP = offsetof(struct call_frame, sp) };
-/* A landing opens with a comparison of this length, whose opcode tells its kind. */
-enum { LANDING_COMPARE_BYTES = 7, COMPARE_IMMEDIATE = 0x81, COMPARE_INERT = 0x39 };
+/* A landing drops the guest's return address and then compares. The comparison ends at this offset, and its
+ * opcode tells the landing's kind. */
+enum { LANDING_OPCODE_AT = 6, LANDING_COMPARE_END = 12, COMPARE_IMMEDIATE = 0x81, COMPARE_INERT = 0x39 };
 
 /* Where a landing sends a return that is not for it, or not in state 0. The first tries the branch table if
  * the right frame was popped. The second puts the frame back and asks the dispatcher. */
@@ -35,7 +36,7 @@ static void jump_through_table(struct code *code)
 
 void flow_init(void)
 {
-    struct code *code = &cache_code;
+    struct code *code = &(struct code){.at = cache_code.at}; /* for any thread */
     map_clear(&lasting_landings);
 
     return_unforeseen = code->at;
@@ -54,6 +55,7 @@ void flow_init(void)
     emit_load_extended(code, 2, RCX, branch_target());
     emit_mem(code, OP_ADD, 2, RCX, target_state());
     jump_through_table(code);
+    cache_code.at = code->at;
 }
 
 /* --- Landings --- */
@@ -63,9 +65,12 @@ static struct mem literal(uint64_t value)
     return mem_near(cache_copy(&value, sizeof value));
 }
 
-static void compare_with_landing(struct code *code, guest_addr return_address)
+static void open_landing(struct code *code, guest_addr return_address, bool inert)
 {
-    if (fits_int32((int64_t)return_address)) {
+    emit_mem(code, OP_LEA, 8, RSP, mem_at(RSP, 8));
+    if (inert) {
+        emit_mem(code, (enum opcode)COMPARE_INERT, 8, RCX, literal(return_address));
+    } else if (fits_int32((int64_t)return_address)) {
         EMIT(code, 0x48, COMPARE_IMMEDIATE, 0xf9);
         emit_value(code, (int64_t)return_address, 4);
     } else {
@@ -76,14 +81,15 @@ static void compare_with_landing(struct code *code, guest_addr return_address)
 guest_addr landing_address(const uint8_t *landing)
 {
     int32_t operand;
-    memcpy(&operand, landing + LANDING_COMPARE_BYTES - sizeof operand, sizeof operand);
-    return landing[1] == COMPARE_IMMEDIATE ? (guest_addr)operand
-                                           : *(const guest_addr *)(landing + LANDING_COMPARE_BYTES + operand);
+    memcpy(&operand, landing + LANDING_COMPARE_END - sizeof operand, sizeof operand);
+    return landing[LANDING_OPCODE_AT] == COMPARE_IMMEDIATE
+               ? (guest_addr)operand
+               : *(const guest_addr *)(landing + LANDING_COMPARE_END + operand);
 }
 
 bool landing_is_inert(const uint8_t *landing)
 {
-    return landing[1] == COMPARE_INERT;
+    return landing[LANDING_OPCODE_AT] == COMPARE_INERT;
 }
 
 const uint8_t *lasting_landing(guest_addr return_address, bool inert)
@@ -92,10 +98,7 @@ const uint8_t *lasting_landing(guest_addr return_address, bool inert)
     const uint8_t *landing = (const uint8_t *)map_get(&lasting_landings, key);
     if (!landing) {
         landing = cache_code.at;
-        if (inert)
-            emit_mem(&cache_code, (enum opcode)COMPARE_INERT, 8, RCX, literal(return_address));
-        else
-            compare_with_landing(&cache_code, return_address);
+        open_landing(&cache_code, return_address, inert);
         emit_jump(&cache_code, ALWAYS, inert ? return_unforeseen : return_elsewhere);
         map_put(&lasting_landings, key, (uint64_t)landing);
     }
@@ -104,7 +107,7 @@ const uint8_t *lasting_landing(guest_addr return_address, bool inert)
 
 static void build_landing(struct builder *b, guest_addr return_address)
 {
-    compare_with_landing(b->code, return_address);
+    open_landing(b->code, return_address, false);
     const uint8_t *jump = emit_jump(b->code, IF_NOT_EQUAL, return_elsewhere) - 2;
     block_add_mark(b->block, (struct mark){.host = cache_offset(jump) - b->block->code, .landing = true});
     b->pc = return_address;
@@ -237,8 +240,8 @@ void build_return(struct builder *b, unsigned extra_bytes)
     emit_mem(b->code, OP_LOAD, 8, RCX, mem_at(RSP, 8));
     if (b->state)
         emit_mem(b->code, OP_OR, 8, RCX, literal((uint64_t)b->state << STATE_TAG_SHIFT));
-    EMIT(b->code, 0xc2);
-    emit_value(b->code, 8 + extra_bytes, 2);
+    EMIT(b->code, extra_bytes ? 0xc2 : 0xc3);
+    emit_value(b->code, extra_bytes, extra_bytes ? 2 : 0);
 }
 
 /* A landing destroys the flags, so this goes by the dispatcher. */
@@ -302,7 +305,7 @@ bool build_transfer(struct builder *b)
         build_landing(b, next);
         return true;
     default:
-        if (b->now->careful || extra_bytes > UINT16_MAX - 8)
+        if (b->now->careful)
             build_careful_return(b, extra_bytes);
         else
             build_return(b, extra_bytes);

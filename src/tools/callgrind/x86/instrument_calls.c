@@ -13,7 +13,7 @@
 struct code start_aside(void)
 {
     static const uint8_t room[96];
-    return (struct code){cache_copy(room, sizeof room)};
+    return (struct code){.at = cache_copy(room, sizeof room)};
 }
 
 static struct mem element(enum gpr array, enum gpr index, unsigned bytes)
