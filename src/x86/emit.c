@@ -162,13 +162,20 @@ void emit_nops(struct code *code, unsigned bytes)
     }
 }
 
-uint8_t *emit_jump(struct code *code, enum condition condition, const void *target)
+/* So that another thread never sees half of a change. */
+static void keep_in_one_line(struct code *code, enum condition condition)
 {
     if (condition < ALWAYS && (uintptr_t)code->at % CACHE_LINE == CACHE_LINE - 1)
         emit_nops(code, 1);
     unsigned room = -((uintptr_t)code->at + (condition < ALWAYS ? 2 : 1)) % CACHE_LINE;
     if (room < 4)
         emit_nops(code, room);
+}
+
+uint8_t *emit_jump(struct code *code, enum condition condition, const void *target)
+{
+    if (!code->sole_thread)
+        keep_in_one_line(code, condition);
     if (condition < ALWAYS)
         EMIT(code, 0x0f, 0x80 + condition);
     else

@@ -80,10 +80,11 @@ static uint16_t flags_needed(guest_addr pc, const struct code_region *region, bo
     return proven ? 0 : open;
 }
 
-/* Code that may change cannot be trusted beyond the block, whose bytes alone are checked. */
+/* Code that may change cannot be trusted beyond the block, whose bytes alone are checked. Without a tool, too
+ * little depends on the answer to pay for it. */
 uint16_t flags_live_at(guest_addr pc, const struct code_region *region)
 {
-    return region->kind == CODE_STABLE ? flags_needed(pc, region, false) : STATUS_FLAGS;
+    return region->kind == CODE_STABLE && instrumenter ? flags_needed(pc, region, false) : STATUS_FLAGS;
 }
 
 static bool only_sets_flags(const struct x86_form *form)
