@@ -55,7 +55,7 @@ static void add_thread(struct thread *thread, void *out)
     char name[THREAD_NAME_BYTES];
     thread_name(thread->tid, name);
     text_format(out, "<thread id=\"%x\" name=\"", thread->tid);
-    add_xml_escaped(out, name);
+    add_attribute_escaped(out, name);
     text_format(out, "\">tid %u</thread>", thread->id);
 }
 
@@ -107,7 +107,7 @@ static void add_library(struct text *out, const char *path, guest_addr link_map,
                         guest_addr dynamic)
 {
     text_add(out, "<library name=\"");
-    add_xml_escaped(out, path);
+    add_attribute_escaped(out, path);
     text_format(out, "\" lm=\"0x%lx\" l_addr=\"0x%lx\" l_ld=\"0x%lx\" lmid=\"0x0\"/>", link_map, bias,
                 dynamic);
 }

@@ -71,6 +71,11 @@ static bool escape_xml(struct text *out, const char *at)
                                                : NULL);
 }
 
+static bool escape_attribute(struct text *out, const char *at)
+{
+    return *at == '"' ? put(out, "&quot;") : escape_xml(out, at);
+}
+
 static bool escape_cdata(struct text *out, const char *at)
 {
     return put(out, starts_with(at, "]]>") ? "]]]><![CDATA[" : is_forbidden_in_xml(*at) ? REPLACEMENT : NULL);
@@ -92,6 +97,11 @@ static bool escape_terminal(struct text *out, const char *at)
 void add_xml_escaped(struct text *out, const char *string)
 {
     add_escaped(out, string, escape_xml);
+}
+
+void add_attribute_escaped(struct text *out, const char *string)
+{
+    add_escaped(out, string, escape_attribute);
 }
 
 void add_cdata_escaped(struct text *out, const char *string)

@@ -4,6 +4,8 @@
 #include "base/text.h"
 
 void add_xml_escaped(struct text *out, const char *string);
+/* For an XML attribute's value, between double quotes. */
+void add_attribute_escaped(struct text *out, const char *string);
 /* For the inside of a CDATA section. */
 void add_cdata_escaped(struct text *out, const char *string);
 /* With its quotes. */

@@ -49,6 +49,13 @@ class Control(DebuggingTest):
                 self.assertEqual(self.finish(41), "scaled 3.0\ncounter 41 handled 10\n")
                 self.assertNotIn(" at 0x", self.log())
 
+    def test_names_of_threads_and_libraries_stay_text(self):
+        library = self.compile("void inside(void) {}", "-shared", "-fPIC", name='a"<b.c')
+        source = '#include <sys/prctl.h>\nint main(void) { prctl(PR_SET_NAME, "x\\"&y"); inside(); }'
+        self.start("--vgdb-stop-at=startup", self.compile(source, library))
+        text = self.gdb("set breakpoint pending on", "break inside", "continue", "info threads", "detach")
+        self.assertRegex(text, '"x"&y".* inside')
+
     def test_threads_and_registers(self):
         self.start_debugged("--vgdb-stop-at=startup")
         text = self.gdb(
