@@ -4,14 +4,8 @@
 
 #include "base/files.h"
 #include "base/map.h"
+#include "report/system_paths.h"
 #include "report/writer.h"
-
-/* The sources of the system's and the compilers' libraries. */
-static bool is_foreign(const char *path)
-{
-    return starts_with(path, "/usr/include/") || starts_with(path, "/usr/lib/") ||
-           starts_with(path, "/usr/bin/../") || starts_with(path, "/rustc/");
-}
 
 /* Empty if the file cannot be read. */
 static const string_list *lines_of(const char *path)
@@ -36,7 +30,7 @@ const char *own_source_line(const struct frame *frame)
         return NULL;
     char *relative = format_string("%s/%s", frame->directory ? frame->directory : ".", frame->file);
     char *path = absolute_path(relative);
-    const string_list *lines = is_foreign(path) ? NULL : lines_of(path);
+    const string_list *lines = is_system_path(path) ? NULL : lines_of(path);
     free(relative);
     free(path);
     return lines && frame->line <= lines->count ? lines->items[frame->line - 1] : NULL;

@@ -225,6 +225,13 @@ class Sarif(ReportTest):
         self.assertEqual([len(stack["frames"]) for stack in result["stacks"]], [2, 1])
         self.assertEqual([process["pid"] for process in result["properties"]["processes"]], [1, 2])
 
+    def test_a_folder_that_starts_like_the_systems_is_the_users(self):
+        stack = [frame("swap", 7, directory="/usr/include/c++"), frame("main", 9, directory="/libmine")]
+        result = json.loads(self.merge(as_xml(1, error(stack)), flags=["--sarif=-"]).stdout)["runs"][0][
+            "results"
+        ][0]
+        self.assertEqual(result["locations"][0]["logicalLocations"][0]["fullyQualifiedName"], "main")
+
     def test_a_clean_run_has_an_empty_list_of_results(self):
         self.assertEqual(
             json.loads(self.merge(as_xml(1), flags=["--sarif=-"]).stdout)["runs"][0]["results"], []

@@ -5,6 +5,7 @@
 
 #include "cli/report/write.h"
 #include "report/json.h"
+#include "report/system_paths.h"
 
 #define ROOT_NAME "SRCROOT"
 
@@ -59,15 +60,6 @@ static const char *source_path(const struct frame *frame)
 static const char *below(const char *root, const char *path)
 {
     return starts_with(path, root) ? path + strlen(root) : NULL;
-}
-
-static bool is_system_path(const char *path)
-{
-    static const char *const folders[] = {"/usr/lib", "/usr/include/", "/lib", "/rustc/"};
-    for (size_t i = 0; path && i < COUNT_OF(folders); i++)
-        if (starts_with(path, folders[i]))
-            return true;
-    return false;
 }
 
 /* How likely it is that the frame is in the user's own code, where an alert should be shown. */
