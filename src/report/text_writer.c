@@ -283,9 +283,7 @@ static void guest_ended(void)
 static int rarest_first(const void *left, const void *right)
 {
     const struct error *a = *(struct error *const *)left, *b = *(struct error *const *)right;
-    if (a->count != b->count)
-        return a->count < b->count ? -1 : 1;
-    return ORDER_OF(b->last_seen, a->last_seen);
+    return a->count != b->count ? ORDER_OF(a->count, b->count) : ORDER_OF(b->last_seen, a->last_seen);
 }
 
 static void list_errors(const struct summary *summary, bool all)

@@ -320,7 +320,7 @@ static int compare_newest_first(const void *left, const void *right)
 {
     const struct record *a = left;
     const struct record *b = right;
-    return a->order != b->order ? (a->order < b->order ? 1 : -1) : b->fd - a->fd;
+    return a->order != b->order ? ORDER_OF(b->order, a->order) : ORDER_OF(b->fd, a->fd);
 }
 
 static void report_open(const struct record *record, bool is_at_exit)

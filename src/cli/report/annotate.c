@@ -29,7 +29,7 @@ static int compare_notes(const void *left, const void *right)
 {
     const struct note *a = left, *b = right;
     if (a->line != b->line)
-        return a->line < b->line ? -1 : 1;
+        return ORDER_OF(a->line, b->line);
     if (!a->call || !b->call)
         return !!a->call - !!b->call;
     return strcmp(a->call->callee->name, b->call->callee->name);
