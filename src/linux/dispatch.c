@@ -215,9 +215,13 @@ void dispatch_syscall(void)
     if (process.tool->before_syscall)
         process.tool->before_syscall(&call);
     chaos_point(vcpu.cpu.rip - SYSCALL_INSTRUCTION_BYTES);
+    if (process.tool->in_syscall)
+        process.tool->in_syscall(call.number, true);
     call.result = carry_out(&call);
     if (task.has_exited)
         return;
+    if (process.tool->in_syscall)
+        process.tool->in_syscall(call.number, false);
     if (UNLIKELY(options.trace_syscalls))
         trace(&call);
     if (call.result == RESULT_RESTART) {

@@ -55,6 +55,9 @@ struct tool {
     /* Around every system call, passed through or emulated. A restarted call gets `before` again. */
     void (*before_syscall)(const struct syscall *call);
     void (*after_syscall)(const struct syscall *call);
+    /* Closer around the call: no guest code runs on the thread between true and false, which may never come.
+     */
+    void (*in_syscall)(long number, bool is_inside);
 
     /* A signal frame was built at [frame, frame + length) and the registers are set for the handler. */
     void (*signal_entered)(guest_addr frame, size_t length);

@@ -153,6 +153,7 @@ static bool describe_global(struct error *error, guest_addr address)
 struct stack_place {
     guest_addr address;
     unsigned thread;
+    guest_addr sp;
     bool in_frame;
     struct stack_frame frame;
 };
@@ -160,8 +161,10 @@ struct stack_place {
 static void find_frame(struct thread *thread, void *context)
 {
     struct stack_place *place = context;
-    if (thread->id == place->thread)
-        place->in_frame = trace_frame_holding(thread->vcpu, place->address, &place->frame);
+    if (thread->id != place->thread)
+        return;
+    place->sp = thread->vcpu->cpu.gpr[RSP];
+    place->in_frame = trace_frame_holding(thread->vcpu, place->address, &place->frame);
 }
 
 static bool describe_local(struct error *error, const struct stack_place *place, code_ref pc)
@@ -189,7 +192,6 @@ static bool describe_stack(struct error *error, guest_addr address)
     if (place.in_frame && describe_local(error, &place, pc))
         return true;
     error_note(error, "Address 0x%lx is on thread %u's stack", address, place.thread);
-    guest_addr sp = vcpu.cpu.gpr[RSP];
     if (place.in_frame) {
         struct text location = {0};
         size_t count;
@@ -197,8 +199,8 @@ static bool describe_stack(struct error *error, guest_addr address)
         report_add_location(&location, pc - frames[count - 1].offset);
         error_note(error, "in frame #%u, created by %s", place.frame.number, location.chars);
         text_free(&location);
-    } else if (place.thread == current_thread->id && address < sp) {
-        error_note(error, "%lu bytes below stack pointer", sp - address);
+    } else if (address < place.sp) {
+        error_note(error, "%lu bytes below stack pointer", place.sp - address);
     }
     return true;
 }

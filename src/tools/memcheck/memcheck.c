@@ -244,6 +244,7 @@ const struct tool memcheck_tool = {
     .thread_lost = thread_lost,
     .before_syscall = memcheck_before_syscall,
     .after_syscall = memcheck_after_syscall,
+    .in_syscall = stacks_in_syscall,
     .signal_entered = handler_entered,
     .signal_returned = handler_returned,
     .faulted = faulted,

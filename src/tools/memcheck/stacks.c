@@ -1,6 +1,7 @@
 #include "tools/memcheck/stacks.h"
 
 #include <stdatomic.h>
+#include <sys/syscall.h>
 
 #include "base/lock.h"
 #include "linux/mappings.h"
@@ -100,6 +101,36 @@ void stacks_thread_started(void)
 void stacks_grown(guest_addr start, size_t length)
 {
     paint_untouched(start, length);
+}
+
+/* --- Waiting. A thread knows its own dead frames by their addresses, but the others have only the shadow.
+ * --- */
+
+static bool may_wait(long number)
+{
+    static const bool waits[] = {
+        [SYS_futex] = true,       [SYS_nanosleep] = true, [SYS_clock_nanosleep] = true,
+        [SYS_pause] = true,       [SYS_poll] = true,      [SYS_ppoll] = true,
+        [SYS_select] = true,      [SYS_pselect6] = true,  [SYS_epoll_wait] = true,
+        [SYS_epoll_pwait] = true, [SYS_read] = true,      [SYS_accept] = true,
+        [SYS_accept4] = true,     [SYS_wait4] = true,
+    };
+    return (size_t)number < COUNT_OF(waits) && waits[number];
+}
+
+void stacks_in_syscall(long number, bool is_inside)
+{
+    enum { CLOSED_BYTES = 4096 };
+    static PER_THREAD guest_addr closed;
+    guest_addr low = vcpu.cpu.gpr[RSP] - RED_ZONE_BYTES - CLOSED_BYTES;
+    if (closed)
+        paint_shadow(closed, CLOSED_BYTES, SHADOW_UNDEFINED);
+    bool closes = is_inside && threads_count() > 1 && may_wait(number) && low >= vcpu.stack_floor &&
+                  low < vcpu.stack_high &&
+                  first_other_byte(shadow_of(low), CLOSED_BYTES, SHADOW_UNDEFINED) == CLOSED_BYTES;
+    closed = closes ? low : 0;
+    if (closed)
+        shadow_set_no_access(closed, CLOSED_BYTES);
 }
 
 /* --- Coroutines. --- */

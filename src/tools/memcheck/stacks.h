@@ -6,6 +6,8 @@
 
 void stacks_thread_started(void);
 void stacks_grown(guest_addr start, size_t length);
+/* While the thread waits, its nearest dead frames are inaccessible to the others. */
+void stacks_in_syscall(long number, bool is_inside);
 
 /* A replacement that paints the new stack and then declines. */
 bool stacks_observe_makecontext(struct cpu *cpu);
