@@ -81,17 +81,20 @@ class Memcheck(VigilTest):
         (error,) = self.errors(
             """
             from prelude import released
-            import _thread
-            done = _thread.allocate_lock()
+            import threading
             def work():
                 released.overflow(16)
-                done.release()
-            done.acquire()
-            _thread.start_new_thread(work, ())
-            done.acquire()
+            thread = threading.Thread(target=work)
+            thread.start()
+            thread.join()  # CPython leaks the record of a thread that it ends at exit
             """
         )
-        self.assertEqual(python_frames(error.find("stack")), ["work:6"])
+        frames = python_frames(error.find("stack"))
+        self.assertEqual(frames[0], "work:5")
+        self.assertEqual(
+            [frame.split(":")[0] for frame in frames[1:]],
+            ["Thread.run", "Thread._bootstrap_inner", "Thread._bootstrap"],
+        )
 
     def test_code_at_a_reused_address_gets_its_own_names(self):
         errors = self.errors(

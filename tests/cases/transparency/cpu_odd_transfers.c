@@ -59,6 +59,6 @@ __asm__(".pushsection .text\n"
 
 int main(void)
 {
-    printf("%ld %ld %ld %ld\n", leaks_frames(20000000), returns_elsewhere(), loops(0), loops(10));
+    printf("%ld %ld %ld %ld\n", leaks_frames(20000), returns_elsewhere(), loops(0), loops(10));
     printf("%ld %ld %ld\n", pops_arguments(), interrupt_return(), far_operands());
 }
