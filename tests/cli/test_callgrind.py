@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 
 from support import BUILD, GUESTS, VIGIL, VIGIL_REPORT, VigilTest
 
+PLAIN = ["--compress-strings=no", "--compress-pos=no"]
 CACHES = ["--cache-sim=yes", "--I1=32768,8,64", "--D1=32768,8,64", "--LL=8388608,16,64"]
 
 
@@ -49,8 +50,9 @@ class ProfileTest(VigilTest):
         program = self.folder / "profiled"
         if not program.exists():
             self.compile(GUESTS / "profiled.c", "-pthread")
-        plain = ["--compress-strings=no", "--compress-pos=no", f"--{tool}-out-file={name}"]
-        return self.vigil(f"--tool={tool}", *plain, *flags, program, mode, status=0)
+        return self.vigil(
+            f"--tool={tool}", *PLAIN, f"--{tool}-out-file={name}", *flags, program, mode, status=0
+        )
 
     def profile(self, mode, *flags, **options):
         self.run_guest(mode, *flags, **options)
@@ -174,6 +176,33 @@ class CallGraph(ProfileTest):
         self.run_guest("threads", "--separate-threads=yes", name="each")
         costs = [self.spun(path.name) for path in sorted(self.folder.glob("each-*"))]
         self.assertEqual((costs[0], sum(costs)), (0, 12002000))
+
+    def test_threads_that_meet_in_a_function_lose_no_count(self):
+        functions = "".join(f"void f{n}(void) {{ for (int i = 0; i < 20000; i++); }}\n" for n in range(50))
+        calls = "".join(f"pthread_barrier_wait(&all); f{n}();" for n in range(50))
+        program = self.compile(
+            f"""
+            #include <pthread.h>
+            pthread_barrier_t all;
+            {functions}
+            void *work(void *unused) {{ {calls} return unused; }}
+            int main(int count, char **words) {{
+                pthread_t threads[4];
+                pthread_barrier_init(&all, 0, count);
+                for (int i = 0; i < count; i++) pthread_create(&threads[i], 0, work, 0);
+                for (int i = 0; i < count; i++) pthread_join(threads[i], 0);
+            }}
+            """,
+            "-pthread",
+        )
+        for tool in "callgrind", "cachegrind":
+            counts = []
+            for words in "", "abc":
+                self.vigil(f"--tool={tool}", *PLAIN, f"--{tool}-out-file=out", program, *words, status=0)
+                own = Profile(self.folder / "out").own
+                counts.append([own[f"f{n}"]["Ir"] for n in range(50)])
+            self.assertGreater(min(counts[0]), 20000)
+            self.assertEqual([4 * count for count in counts[0]], counts[1])
 
     def test_fork(self):
         self.run_guest("fork", name="out.%p")
