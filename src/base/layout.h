@@ -12,6 +12,9 @@ typedef uint64_t guest_addr;
 #define PAGE_BYTES 4096UL
 #define HUGE_PAGE_BYTES (2UL << 20)
 
+/* What the kernel gives a process ends here. */
+#define USER_SPACE_END ((1UL << 47) - PAGE_BYTES)
+
 /* Objects go below this where they fit: their RIP-relative operands then become absolute ones. */
 #define LOW_OBJECTS_END (1UL << 30)
 

@@ -47,13 +47,12 @@ static long refuse(const struct syscall *call)
 
 static long emulate_arch_prctl(const struct syscall *call)
 {
-    const guest_addr user_end = (1UL << 47) - PAGE_BYTES;
     int command = (int)call->args[0];
     uint64_t *base = command == ARCH_SET_FS || command == ARCH_GET_FS ? &vcpu.cpu.fs_base : &vcpu.cpu.gs_base;
     switch (command) {
     case ARCH_SET_FS:
     case ARCH_SET_GS:
-        if (call->args[1] >= user_end)
+        if (call->args[1] >= USER_SPACE_END)
             return -EPERM;
         *base = call->args[1];
         return 0;

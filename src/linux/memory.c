@@ -210,10 +210,9 @@ long emulate_mmap(const struct syscall *call)
 
 long emulate_munmap(const struct syscall *call)
 {
-    const guest_addr user_end = (1UL << 47) - PAGE_BYTES;
     guest_addr start = call->args[0];
     size_t length = align_up(call->args[1], PAGE_BYTES);
-    if (start % PAGE_BYTES || !length || start > user_end || length > user_end - start)
+    if (start % PAGE_BYTES || !length || start > USER_SPACE_END || length > USER_SPACE_END - start)
         return -EINVAL;
     return start < GUEST_END ? memory_unmap(start, MIN(length, GUEST_END - start)) : 0;
 }
@@ -322,7 +321,7 @@ long emulate_mremap(const struct syscall *call)
     uint64_t flags = call->args[3];
     bool must_move = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP);
     if (start % PAGE_BYTES || !new_length || flags > (MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP) ||
-        (must_move && !(flags & MREMAP_MAYMOVE)) || new_length >= 1UL << 47)
+        (must_move && !(flags & MREMAP_MAYMOVE)) || new_length > USER_SPACE_END)
         return -EINVAL;
     struct mapping old;
     if (!within_guest(start, old_length) || !mapping_at(start, &old))

@@ -112,7 +112,7 @@ void pages_before_syscall(const struct syscall *call)
     if ((call->number != SYS_munmap && call->number != SYS_shmdt) || start % PAGE_BYTES)
         return;
     guest_addr end = call->number == SYS_munmap ? range_end(start, call->args[1]) : segment_end(start);
-    if (end <= start || end >= 1UL << 47)
+    if (end <= start || end > USER_SPACE_END)
         return;
     profile_begin();
     unmap(start, end);
