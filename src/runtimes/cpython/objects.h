@@ -1,4 +1,4 @@
-/* Python's objects, as the blocks of a tool that replaces malloc. */
+/* Python's objects, as Memcheck's blocks. */
 #pragma once
 
 #include "translate/traces.h"

@@ -7,5 +7,5 @@
 /* Services for the agent. */
 replacement layout_begins, layout_has_reference, root_added, root_removed;
 
-/* Once, with the other threads stopped. */
+/* With the other threads stopped. */
 void mono_find_retained(retained_list *found, bool scans_stacks);

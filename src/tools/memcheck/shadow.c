@@ -21,7 +21,7 @@ void shadow_init(void)
     paint_init();
 }
 
-static size_t within_guest(guest_addr start, size_t length)
+static size_t guest_length(guest_addr start, size_t length)
 {
     return start >= GUEST_END ? 0 : MIN(length, GUEST_END - start);
 }
@@ -133,14 +133,14 @@ static void note_definition(guest_addr start, size_t length)
 
 void shadow_set_defined(guest_addr start, size_t length)
 {
-    length = within_guest(start, length);
+    length = guest_length(start, length);
     note_definition(start, length);
     paint_shadow(start, length, SHADOW_DEFINED);
 }
 
 void shadow_set_undefined(guest_addr start, size_t length, origin_id origin)
 {
-    length = within_guest(start, length);
+    length = guest_length(start, length);
     if (options.track_origins && length)
         paint_origins(start, length, origin);
     paint_shadow(start, length, SHADOW_UNDEFINED);
@@ -148,7 +148,7 @@ void shadow_set_undefined(guest_addr start, size_t length, origin_id origin)
 
 void shadow_set_no_access(guest_addr start, size_t length)
 {
-    length = within_guest(start, length);
+    length = guest_length(start, length);
     if (UNLIKELY(start >= vcpu.stack_low && start < vcpu.stack_high))
         instrument_test_stack_stores();
     if (UNLIKELY(shadow_has_escapes) && length)
@@ -158,7 +158,7 @@ void shadow_set_no_access(guest_addr start, size_t length)
 
 size_t shadow_first_nonzero(guest_addr start, size_t length)
 {
-    return first_other_byte(shadow_of(start), within_guest(start, length), SHADOW_DEFINED);
+    return first_other_byte(shadow_of(start), guest_length(start, length), SHADOW_DEFINED);
 }
 
 /* The offset of the first byte whose shadow is SHADOW_ESCAPE, listed or not. */
@@ -170,7 +170,7 @@ static size_t first_escape(guest_addr start, size_t length)
 
 size_t shadow_first_inaccessible(guest_addr start, size_t length)
 {
-    length = within_guest(start, length);
+    length = guest_length(start, length);
     struct range dead = dead_stack_in(start, length);
     if (dead.end)
         length = dead.start - start;
@@ -202,7 +202,7 @@ static void define_unless_marked(guest_addr start, size_t length)
 
 void shadow_define_accessible(guest_addr start, size_t length)
 {
-    length = within_guest(start, length);
+    length = guest_length(start, length);
     note_definition(start, length);
     struct range dead = dead_stack_in(start, length);
     if (LIKELY(!dead.end)) {
@@ -222,7 +222,7 @@ static uint64_t bits_between(size_t first, size_t end)
 
 static uint64_t inaccessible_bytes(guest_addr start, size_t length)
 {
-    size_t inside = within_guest(start, length);
+    size_t inside = guest_length(start, length);
     uint64_t bytes = bits_between(inside, length);
     struct range dead = dead_stack_in(start, inside);
     if (dead.end)
@@ -318,7 +318,7 @@ static void move_piece(guest_addr to, guest_addr from, size_t length)
         shadow_define_accessible(to, length);
         return;
     }
-    if (within_guest(from, length) < length ||
+    if (guest_length(from, length) < length ||
         first_escape(from + defined, length - defined) < length - defined ||
         dead_stack_in(from, length).end || shadow_first_inaccessible(to, length) < length) {
         move_bytewise(to, from, length);
@@ -351,7 +351,7 @@ void shadow_move(guest_addr to, guest_addr from, size_t length)
 
 void shadow_move_pages(guest_addr to, guest_addr from, size_t length)
 {
-    length = MIN(within_guest(to, length), within_guest(from, length));
+    length = MIN(guest_length(to, length), guest_length(from, length));
     paint_move_pages(to, from, length);
     if (!shadow_has_escapes || !length)
         return;

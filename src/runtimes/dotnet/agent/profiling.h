@@ -16,7 +16,7 @@ struct guid {
     uint8_t rest[8];
 };
 
-enum { QUERY_INTERFACE, ADD_REFERENCE, RELEASE, CREATE_INSTANCE };
+enum { QUERY_INTERFACE, ADD_REFERENCE, RELEASE };
 
 /* ICorProfilerInfo9 */
 enum {
