@@ -15,7 +15,7 @@
 /* What the engine does itself, whatever kind of child it makes. */
 #define EMULATED_FLAGS (CLONE_SETTLS | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID | CLONE_CLEAR_SIGHAND)
 
-enum { LARGEST_GUARD = 64 << 10, LENDER_STACK_BYTES = 32 << 10 };
+enum { LENDER_STACK_BYTES = 32 << 10 };
 
 struct request {
     struct clone_args args; /* with `stack` at the low end, and a size of 0 if it is not known */

@@ -17,7 +17,7 @@
 #include "linux/timeouts.h"
 
 /* Newer than some kernel headers. */
-enum { NUMBER_MAP_SHADOW_STACK = 453, NUMBER_MSEAL = 462, PRCTL_SET_MDWE = 65, PRCTL_GET_AUXV = 0x41555856 };
+enum { NUMBER_MAP_SHADOW_STACK = 453, NUMBER_MSEAL = 462, PRCTL_SET_MDWE = 65 };
 
 enum { SYSCALL_INSTRUCTION_BYTES = 2 };
 

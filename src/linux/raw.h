@@ -9,6 +9,9 @@
 /* A result that the kernel never gives: the call did not happen, or is to be made again. */
 enum { RESULT_RESTART = -512 };
 
+/* The kernel's, which libc's headers lack. */
+enum { ACTION_HAS_RESTORER = 0x04000000, PRCTL_GET_AUXV = 0x41555856 };
+
 /* Makes the call unless `*cancelled` is set. A signal handler that sets it must also send a thread that is in
  * [cancellable_start, cancellable_end) to `cancellable_cancel`, which gives RESULT_RESTART. That covers a
  * call which the kernel has wound back in order to restart it. */

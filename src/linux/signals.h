@@ -24,7 +24,7 @@ struct signal_action {
     signal_set mask;
 };
 
-enum { HANDLER_DEFAULT, HANDLER_IGNORE, ACTION_HAS_RESTORER = 0x04000000 };
+enum { HANDLER_DEFAULT, HANDLER_IGNORE };
 
 struct signal_state {
     struct signal_action *actions; /* by number; one table for each process */

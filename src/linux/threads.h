@@ -5,6 +5,9 @@
 
 #include "translate/translate.h"
 
+/* An inaccessible mapping of up to this size, just below a stack, is its guard. */
+enum { LARGEST_GUARD = 64 << 10 };
+
 struct thread {
     unsigned id; /* for reports: 1 for the first, then the lowest that is free */
     pid_t tid;

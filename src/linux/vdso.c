@@ -9,6 +9,7 @@
 #include "linux/loader.h"
 #include "linux/raw.h"
 #include "linux/space.h"
+#include "x86/emit.h"
 
 enum { MAX_PARTS = 4 };
 
@@ -74,10 +75,7 @@ static void leave_jumps(uint64_t old_image, guest_addr image, size_t length)
              symbol++) {
             if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || symbol->st_shndx == SHN_UNDEF)
                 continue;
-            uint8_t jump[] = {0x48, 0xb8, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xe0}; /* mov rax, target; jmp rax */
-            guest_addr target = image + symbol->st_value;
-            memcpy(jump + 2, &target, sizeof target);
-            memcpy(copy + symbol->st_value, jump, sizeof jump);
+            *(struct far_jump *)(copy + symbol->st_value) = far_jump_to(image + symbol->st_value);
         }
     }
     mprotect(copy, length, PROT_READ | PROT_EXEC);

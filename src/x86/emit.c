@@ -206,6 +206,13 @@ void make_jump_unconditional(uint8_t *jump)
     *(volatile unaligned *)jump = 0xe990; /* nop; jmp */
 }
 
+struct far_jump far_jump_to(guest_addr target)
+{
+    struct far_jump jump = {{0x48, 0xb8, [10] = 0xff, 0xe0}}; /* movabs $target, %rax; jmp *%rax */
+    memcpy(jump.bytes + 2, &target, sizeof target);
+    return jump;
+}
+
 uint8_t *emit_skip(struct code *code, enum condition condition)
 {
     EMIT(code, condition < ALWAYS ? 0x70 + condition : condition == ALWAYS ? 0xeb : 0xe3, 0);

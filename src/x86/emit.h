@@ -153,6 +153,12 @@ uint8_t *emit_jump(struct code *code, enum condition condition, const void *targ
 void retarget_jump(uint8_t *displacement, const void *target);
 void make_jump_unconditional(uint8_t *jump);
 
+/* A jump to any address, for the guest to run. It destroys rax. */
+struct far_jump {
+    uint8_t bytes[12];
+};
+struct far_jump far_jump_to(guest_addr target);
+
 /* A short forward jump, and the place that it goes to. */
 uint8_t *emit_skip(struct code *code, enum condition condition);
 void end_skip(const struct code *code, uint8_t *skip);

@@ -13,6 +13,7 @@
 #include <sys/uio.h>
 #include <sys/user.h>
 
+#include "linux/raw.h"
 #include "linux/syscalls/rows.h"
 
 /* The child's thread id is written in the child, by the code that starts it. */
@@ -83,7 +84,7 @@ void walk_wait4(struct walk *walk)
 
 void walk_prctl(struct walk *walk)
 {
-    enum { NAME_BYTES = 16, GET_AUXV = 0x41555856 };
+    enum { NAME_BYTES = 16 };
     // clang-format off
     static const struct command commands[] = {
         {PR_SET_PDEATHSIG, {INT(signal)}},
@@ -110,7 +111,7 @@ void walk_prctl(struct walk *walk)
         {PR_GET_SPECULATION_CTRL, {INT(arg2)}},
         {PR_SET_SPECULATION_CTRL, {INT(arg2), INT(arg3)}},
         {PR_SET_VMA, {INT(arg2), LONG(addr), LONG(size), STRING_IF(name)}},
-        {GET_AUXV, {RETURNS(auxv, 3, char), LONG(size)}},
+        {PRCTL_GET_AUXV, {RETURNS(auxv, 3, char), LONG(size)}},
     };
     // clang-format on
     int option = walk->args[0];

@@ -2,11 +2,11 @@
 #include <sys/timex.h>
 #include <time.h>
 
+#include "linux/raw.h"
 #include "linux/syscalls/rows.h"
 
 void walk_sigaction(struct walk *walk)
 {
-    enum { HAS_RESTORER = 0x04000000 };
     struct action {
         uint64_t handler, flags, restorer, mask;
     };
@@ -17,7 +17,7 @@ void walk_sigaction(struct walk *walk)
     WALK_FIELD(walk, "act->sa_", struct action, action, mask);
     /* The kernel drops the upper half of the flags. */
     walk_reads(walk, "act->sa_flags", action + offsetof(struct action, flags), sizeof(int));
-    if (PEEK_FIELD(struct action, action, flags) & HAS_RESTORER)
+    if (PEEK_FIELD(struct action, action, flags) & ACTION_HAS_RESTORER)
         WALK_FIELD(walk, "act->sa_", struct action, action, restorer);
 }
 

@@ -37,7 +37,7 @@ static bool prints_statistics(void)
 void objects_expose(void)
 {
     /* A profile shows the program as it runs natively. */
-    if (strcmp(process.tool->name, "memcheck") != 0 || prints_statistics())
+    if (!process.tool->reports_errors || prints_statistics())
         return;
     struct arena_allocator {
         guest_addr context, allocate, free;

@@ -11,7 +11,7 @@
 
 /* A painted stack that adjoins no other costs two mappings, and the kernel allows a process 65,530. Past this
  * many threads, or this many such coroutines, only the top of a stack is painted. */
-enum { MOST_APART = 4096, TOP_BYTES = 16 << 10, LARGEST_GUARD = 64 << 10 };
+enum { MOST_APART = 4096, TOP_BYTES = 16 << 10 };
 
 struct bounds {
     guest_addr low, high;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "linux/mappings.h"
+#include "x86/emit.h"
 #include "x86/sweep.h"
 
 bool code_decode(guest_addr pc, struct x86_insn *insn)
@@ -50,9 +51,8 @@ bool code_thread_offset(guest_addr function, int64_t *offset)
 
 void code_write_jump(guest_addr at, guest_addr target)
 {
-    uint8_t code[] = {0x48, 0xb8, [10] = 0xff, 0xe0}; /* movabs $target, %rax; jmp *%rax */
-    memcpy(code + 2, &target, sizeof target);
-    guest_patch(at, code, sizeof code);
+    struct far_jump jump = far_jump_to(target);
+    guest_patch(at, &jump, sizeof jump);
 }
 
 bool code_refine_access(const struct cpu *cpu, struct memory_access *access)
