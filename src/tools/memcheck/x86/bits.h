@@ -196,8 +196,13 @@ static inline struct bits bits_multiply(struct bits a, struct bits b)
         undefined &= spread(least(a) * least(b), largest);
     /* Compilers multiply by sparse constants to shift and to repeat a field. */
     struct bits term = a.undefined ? a : b, factor = a.undefined ? b : a, sum = known(0);
-    uint64_t rest = factor.value;
-    for (int i = 0; i < FEW_TERMS && rest; i++, rest &= rest - 1)
+    uint64_t beyond_few = factor.value;
+#pragma GCC unroll 8
+    for (int i = 0; i < FEW_TERMS; i++)
+        beyond_few &= beyond_few - 1;
+    if (beyond_few || factor.undefined)
+        return (struct bits){a.value * b.value, undefined};
+    for (uint64_t rest = factor.value; rest; rest &= rest - 1)
         sum = bits_add(sum, bits_left(term, __builtin_ctzl(rest)));
-    return (struct bits){a.value * b.value, rest || factor.undefined ? undefined : undefined & sum.undefined};
+    return (struct bits){a.value * b.value, undefined & sum.undefined};
 }
