@@ -152,8 +152,7 @@ static struct destination_key branch_destination(enum transfer transfer)
 
 uint64_t with_saved_flags(uint64_t rflags)
 {
-    uint64_t saved = (vcpu.saved_flags >> 8 & 0xff) | (vcpu.saved_flags & 1 ? FLAG_OF : 0);
-    return (rflags & ~(uint64_t)STATUS_FLAGS) | (saved & STATUS_FLAGS);
+    return (rflags & ~(uint64_t)STATUS_FLAGS) | flags_from_lahf(vcpu.saved_flags);
 }
 
 static void restore_borrowed(spill_set spilled)

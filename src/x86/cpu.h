@@ -67,3 +67,9 @@ void cpu_identify(uint32_t leaf, uint32_t subleaf, uint32_t result[4]);
  * XSAVE image. The caller zeroes the image's header before a save, and validates an image before a load. */
 void cpu_save_xstate(const struct cpu *cpu, void *image);
 void cpu_load_xstate(struct cpu *cpu, const void *image);
+
+/* The status flags, from ax as `lahf; seto al` leave it. */
+static inline __attribute__((always_inline)) uint64_t flags_from_lahf(uint64_t ax)
+{
+    return ((ax >> 8 & 0xff) | (ax & 1) * FLAG_OF) & STATUS_FLAGS;
+}

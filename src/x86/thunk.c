@@ -228,5 +228,5 @@ void thunk_run(const struct thunk *thunk, struct thunk_frame *frame)
     } else {
         code(frame);
     }
-    frame->flags = ((frame->flags >> 8 & 0xff) | (frame->flags & 1 ? FLAG_OF : 0)) & STATUS_FLAGS;
+    frame->flags = flags_from_lahf(frame->flags);
 }

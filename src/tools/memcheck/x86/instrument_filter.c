@@ -15,8 +15,7 @@ void require_zero(struct builder *b, struct mem mem, unsigned bytes, enum transf
             bail_out(b, IF_NOT_EQUAL, otherwise);
             continue;
         }
-        if (!(b->spilled & 1 << RCX))
-            borrow_this(b, RCX);
+        hold(b, RCX);
         emit_load_extended(b->code, size, RCX, mem_offset(mem, at));
         uint8_t *zero = emit_skip(b->code, IF_RCX_ZERO);
         bail_out(b, ALWAYS, otherwise);

@@ -14,8 +14,7 @@ LIGHT_INLINE struct bits input(int number)
 
 LIGHT_INLINE struct bits saved_flags(void)
 {
-    return (struct bits){(vcpu.saved_flags >> 8 & 0xff) | (vcpu.saved_flags & 1) * FLAG_OF,
-                         register_shadow.flags};
+    return (struct bits){flags_from_lahf(vcpu.saved_flags), register_shadow.flags};
 }
 
 LIGHT_INLINE void put_logic(struct bits result)

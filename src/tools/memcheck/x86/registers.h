@@ -1,5 +1,5 @@
 /* The undefined bits of a thread's registers. They are exact at every instruction boundary, so code outside
- * the cache may read and change them freely. Translated code reaches them through %fs. */
+ * the cache may read and change them freely. */
 #pragma once
 
 #include "tools/memcheck/shadow.h"
